@@ -1,0 +1,1 @@
+"""Scores that both bundles share."""

@@ -1,0 +1,66 @@
+"""Ignite metrics over finished cases. Each is NaN when no case has the label it needs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from ignite.engine import Engine
+from ignite.metrics import Metric
+from monai.metrics import compute_roc_auc
+
+from eyebundles.case import Case, status_of
+
+
+class CaseMetric(Metric):
+    """Collects `score(case)` for every case and reduces the scores that are not None."""
+
+    def __init__(self, score: Callable[[Case], Any], reduce: Callable[[list[Any]], float]) -> None:
+        self.score = score
+        self.reduce = reduce
+        super().__init__()
+
+    def reset(self) -> None:
+        self.scores: list[Any] = []
+
+    def iteration_completed(self, engine: Engine) -> None:
+        self.update(engine.state.output)  # type: ignore[arg-type]
+
+    def update(self, output: Sequence[Case]) -> None:
+        self.scores += [score for score in map(self.score, output) if score is not None]
+
+    def compute(self) -> float:
+        return self.reduce(self.scores) if self.scores else math.nan
+
+
+def pooled_ratio(parts: list[tuple[float, float]]) -> float:
+    """The sum of the numerators over the sum of the denominators."""
+    numerator, denominator = map(sum, zip(*parts, strict=True))
+    return numerator / denominator if denominator else math.nan
+
+
+class StatusShare(CaseMetric):
+    """The share of cases with the given status."""
+
+    def __init__(self, status: str) -> None:
+        super().__init__(lambda case: (status_of(case) == status, 1), pooled_ratio)
+
+
+class AreaUnderCurve(CaseMetric):
+    """ROC AUC of a result column against a yes/no label, which MONAI's handler needs on every case.
+
+    A case with no result gets the score that is worst for its label.
+    """
+
+    def __init__(self, column: str, flag: str) -> None:
+        def score(case: Case) -> tuple[float, int] | None:
+            if flag not in case:
+                return None
+            return case.get("result", {}).get(column, -math.inf if case[flag] else math.inf), case[flag]
+
+        super().__init__(score, self._area)
+
+    @staticmethod
+    def _area(pairs: list[tuple[float, int]]) -> float:
+        scores, labels = torch.tensor(pairs, dtype=torch.float64).T
+        return float(compute_roc_auc(scores, labels)) if labels.unique().numel() == 2 else math.nan  # type: ignore[arg-type]

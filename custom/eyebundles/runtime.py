@@ -1,0 +1,60 @@
+"""Getting a network ready to run: its weights, device and precision."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from eyebundles.errors import InputError, reading
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {name!r} is not available; use cpu or, with a GPU, cuda") from error
+
+
+def check_precision(precision: str) -> None:
+    if precision not in PRECISIONS:
+        raise InputError(f"precision is {precision!r}; use one of {', '.join(PRECISIONS)}")
+
+
+def place(network: nn.Module, device: torch.device | str) -> nn.Module:
+    """Move the network to the device, in channels-last layout."""
+    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
+    """The network's float32 output on its own device. `auto` computes in bfloat16 where the hardware has it."""
+    check_precision(precision)
+    device = next(network.parameters()).device
+    reduced = precision == "bfloat16" or (precision == "auto" and has_native_bfloat16(device))
+    with torch.autocast(device.type, dtype=torch.bfloat16, enabled=reduced):
+        return network(batch.to(device, memory_format=torch.channels_last)).float()
+
+
+def load_weights(network: nn.Module, path: str | Path) -> None:
+    """Load a `model.pt` strictly. MONAI's `CheckpointLoader` does the same, but a mismatch ends in a key dump."""
+    with reading(path):
+        try:
+            weights = torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:  # torch's message advises loading it unsafely
+            raise InputError("not a file of weights") from error
+    try:
+        network.load_state_dict(weights, strict=True)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"these are not weights of this bundle's {type(network).__name__}", path) from error

@@ -1,0 +1,1 @@
+"""Multi-task training that knows nothing about eyes."""

@@ -1,0 +1,54 @@
+"""Saving and resuming a training run."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from ignite.handlers import Checkpoint, DiskSaver
+
+from eyebundles.errors import InputError
+
+
+class RunCheckpoints:
+    """Writes `checkpoint.pt` after each epoch and the weights, `model.pt`, after the last.
+
+    Unlike MONAI's `CheckpointSaver` it writes atomically, saves no model after an error, and refuses a folder
+    that holds an earlier run unless that run is being resumed.
+    """
+
+    def __init__(
+        self, output_dir: str | Path, network: torch.nn.Module, state: dict[str, Any], *, resume: bool = False
+    ) -> None:
+        self.folder = Path(str(output_dir))
+        self.network = network
+        self.state = {"network": network, **state}
+        self.resume = resume
+
+    def attach(self, engine: Engine) -> None:
+        self.state["trainer"] = engine
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._save_checkpoint)
+        engine.add_event_handler(Events.COMPLETED, self._save_model)
+
+    def _start(self, engine: Engine) -> None:
+        checkpoint = self.folder / "checkpoint.pt"
+        if self.resume:
+            if not checkpoint.is_file():
+                raise InputError("there is no checkpoint to resume", checkpoint)
+            saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+            epochs, steps = saved["trainer"]["max_epochs"], saved["trainer"]["epoch_length"]
+            if (epochs, steps) != (engine.state.max_epochs, engine.state.epoch_length):  # the schedule depends on both
+                raise InputError(f"resume with the same epochs and sizes: {epochs} epochs of {steps} steps", checkpoint)
+            Checkpoint.load_objects(self.state, saved)
+        elif checkpoint.exists() or (self.folder / "model.pt").exists():
+            raise InputError("holds an earlier run; choose another output_dir, or pass --resume True", self.folder)
+
+    def _save_checkpoint(self) -> None:
+        self._save({name: part.state_dict() for name, part in self.state.items()}, "checkpoint.pt")
+
+    def _save_model(self) -> None:
+        self._save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}, "model.pt")
+
+    def _save(self, content: dict[str, Any], name: str) -> None:
+        DiskSaver(self.folder, atomic=True, require_empty=False)(content, name)

@@ -1,0 +1,78 @@
+"""Multi-adaptive optimisation (Hervella et al. 2022, Eq. 4 to 6)."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class MultiAdaptiveAdam(torch.optim.Adam):
+    """Adam with separate gradients, moments and learning rate for each task; the tasks' updates are summed.
+
+    Each task is a parameter group of aliases: tensors that share the parameters' memory but hold their own
+    `grad` and state. Schedulers, `state_dict` and `GradScaler` therefore see an ordinary Adam with one group
+    per task. An Adam update does not depend on the parameter's value, so applying the groups in turn is Eq. 6.
+
+    >>> weight = torch.nn.Parameter(torch.zeros(()))
+    >>> optimizer = MultiAdaptiveAdam([weight], {"loud": 0.1, "quiet": 0.1})
+    >>> optimizer.backward({"loud": 1000 * weight, "quiet": weight})
+    >>> optimizer.step()
+    >>> round(weight.item(), 4)
+    -0.2
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        learning_rates: Mapping[str, float],
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        if not learning_rates or not all(rate >= 0 for rate in learning_rates.values()):
+            raise ValueError(f"learning_rates must map each task to a rate of 0 or more, got {learning_rates!r}")
+        self.shared = list(params)
+        if not self.shared:
+            raise ValueError("optimizer got an empty parameter list")
+        groups = [
+            {"task": task, "lr": rate, "params": [parameter.detach() for parameter in self.shared]}
+            for task, rate in learning_rates.items()
+        ]
+        super().__init__(groups, betas=betas, eps=eps, foreach=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "shared": self.shared}
+
+    def backward(self, losses: Mapping[str, Tensor | None]) -> None:
+        """Accumulate each task's gradients. Call it in place of `loss.backward()`.
+
+        A task that is absent or None gets no gradient, so `step` leaves its state alone and makes no update for it.
+        """
+        aliases = {group["task"]: group["params"] for group in self.param_groups}
+        if unknown := losses.keys() - aliases.keys():
+            raise ValueError(f"unknown tasks {sorted(unknown)}; this optimizer has {list(aliases)}")
+        labelled = [(task, loss) for task, loss in losses.items() if loss is not None]
+        trained = [index for index, parameter in enumerate(self.shared) if parameter.requires_grad]
+        for count, (task, loss) in enumerate(labelled, start=1):
+            gradients = torch.autograd.grad(
+                loss, [self.shared[index] for index in trained], retain_graph=count < len(labelled), allow_unused=True
+            )
+            for index, gradient in zip(trained, gradients, strict=True):
+                if gradient is not None:
+                    alias = aliases[task][index]
+                    alias.data = self.shared[index].data  # `Module.to` may have replaced the memory
+                    # Autograd may hand out shared or expanded tensors, and GradScaler unscales in place.
+                    alias.grad = gradient.clone() if alias.grad is None else alias.grad + gradient
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Apply the summed updates of all tasks that have gradients."""
+        if any(parameter.grad is not None for parameter in self.shared):
+            raise RuntimeError("use optimizer.backward({task: loss}): loss.backward() mixes the tasks' gradients")
+        return super().step(closure)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Always drop the gradients: a zeroed one would let momentum move a task that has no label."""
+        super().zero_grad(set_to_none=True)
+        for parameter in self.shared:
+            parameter.grad = None

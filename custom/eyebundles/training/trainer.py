@@ -1,0 +1,60 @@
+"""An Ignite trainer for losses that come one per task."""
+
+from typing import Any
+
+import torch
+from monai.engines import IterationEvents, SupervisedTrainer
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+from eyebundles.errors import InputError
+from eyebundles.runtime import run_network
+from eyebundles.training.optimizer import MultiAdaptiveAdam
+
+
+class PrecisionInferer(Inferer):
+    """A plain forward pass at the chosen precision; MONAI's `amp` does nothing on a CPU."""
+
+    def __init__(self, precision: str = "auto") -> None:
+        self.precision = precision
+
+    def __call__(self, inputs: Tensor, network: nn.Module) -> Tensor:  # type: ignore[override]
+        return run_network(network, inputs, self.precision)
+
+
+class MultiTaskTrainer(SupervisedTrainer):
+    """Trains on `loss_function(prediction, batch)`, which maps each task to its loss, or to None without labels.
+
+    `MultiAdaptiveAdam` gets the losses apart, which MONAI's trainer cannot do; any other optimizer gets their sum.
+    `state.metrics` holds each task's mean loss at the end of an epoch.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(decollate=False, **kwargs)
+        self.epoch_losses: dict[str, list[Tensor]] = {}
+
+    def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
+        batch = {key: torch.as_tensor(value).to(self.state.device) for key, value in batchdata.items()}
+        self.network.train()
+        self.optimizer.zero_grad()
+        prediction = self.inferer(batch["image"], self.network)
+        losses = {task: loss for task, loss in self.loss_function(prediction, batch).items() if loss is not None}
+        if isinstance(self.optimizer, MultiAdaptiveAdam):
+            self.optimizer.backward(losses)
+        elif losses:
+            torch.stack(list(losses.values())).sum().backward()
+        self.optimizer.step()
+        self.state.output = {task: loss.detach() for task, loss in losses.items()}
+        self._record_losses()
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return self.state.output
+
+    def _record_losses(self) -> None:
+        for task, loss in self.state.output.items():
+            self.epoch_losses.setdefault(task, []).append(loss)
+        if self.state.iteration % self.state.epoch_length == 0:
+            means = {f"{task}_loss": torch.stack(losses).mean() for task, losses in self.epoch_losses.items()}
+            if not all(mean.isfinite() for mean in means.values()):
+                raise InputError(f"the loss is not finite in epoch {self.state.epoch}; lower the learning rate")
+            self.state.metrics = {name: mean.item() for name, mean in means.items()}
+            self.epoch_losses = {}

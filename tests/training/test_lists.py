@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eyebundles.errors import InputError
+from eyebundles.training.lists import read_lists, sampling_weights, split_by_patient
+
+
+def read(folder, text):
+    (folder / "eyes").mkdir(exist_ok=True)
+    for name in ("a.jpg", "a.png", "b.jpg"):
+        (folder / "eyes" / name).touch()
+    (folder / "index.csv").write_bytes(text.encode())
+    return read_lists(folder, ["index.csv"], files=["mask"], flags=["glaucoma"])
+
+
+def test_a_list_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
+    clean = read(tmp_path, "image,mask,glaucoma,patient\neyes/a.jpg,eyes/a.png,1,007\neyes/b.jpg,,0,7\n")
+    saved = "\ufeffImage, Mask,GLAUCOMA,Patient\r\neyes\\a.jpg,eyes\\a.png,Yes,007\r\n,,,\r\neyes\\b.jpg,, no,7\r\n"
+    assert read(tmp_path, saved) == clean
+    assert [(case["patient"], case["glaucoma"], "mask" in case) for case in clean] == [
+        ("007", 1, True),
+        ("7", 0, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image;glaucoma\neyes/a.jpg;1", "comma-separated"),
+        ("image,diagnosis\neyes/a.jpg,1", "any of mask, glaucoma"),
+        ("image,glaucoma\neyes/a.jpg,suspect", "line 2: glaucoma is 'suspect'"),
+        ("image,glaucoma\neyes/a.jpg,1\neyes/c.jpg,1", "line 3: image eyes/c.jpg does not exist"),
+        ("image,glaucoma\neyes/a.jpg,0,5", "more cells"),
+        ("image,glaucoma\n", "no rows"),
+    ],
+)
+def test_a_bad_list_names_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+@given(st.lists(st.sampled_from("abcdefghij"), min_size=1), st.floats(0, 0.99))
+def test_a_split_keeps_every_case_and_no_patient_on_both_sides(patients, share):
+    split = split_by_patient([{"patient": patient} for patient in patients], share)
+    training, validation = ([case["patient"] for case in split[part]] for part in ("training", "validation"))
+    assert training
+    assert sorted(training + validation) == sorted(patients)
+    assert not set(training) & set(validation)
+
+
+def test_every_list_is_drawn_at_one_prevalence():
+    cases = [{"list": "x", "ill": answer} for answer in (1, 0, 0, 0)] + [{"list": "y"}] * 2
+    assert sampling_weights(cases, {"x": 0.6, "y": 0.4}, "ill", 0.5) == pytest.approx([0.3, 0.1, 0.1, 0.1, 0.2, 0.2])
