@@ -1,0 +1,1 @@
+"""Running many inputs: finding them, isolating failures, writing the table."""

@@ -1,0 +1,73 @@
+"""The dataset and Ignite engine that keep one bad input from stopping the others."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from ignite.engine import Events
+from monai.data import Dataset
+from monai.engines import IterationEvents, SupervisedEvaluator
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError, root_cause
+from eyebundles.layers import fold_norms
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def recording_failure(case: Case) -> Iterator[None]:
+    """Store the reason for an error in the case instead of raising it."""
+    try:
+        yield
+    except Exception as error:
+        cause = root_cause(error)
+        if isinstance(cause, InputError):
+            case["failure"] = cause.reason
+        else:
+            logger.exception("Unexpected error on %s", case["source"])
+            case["failure"] = f"unexpected error: {type(cause).__name__}: {cause}"
+
+
+class CaseDataset(Dataset):
+    """A MONAI dataset that returns a failed case where its transform raises."""
+
+    def _transform(self, index: int) -> Case:
+        case = dict(self.data[index])
+        if "failure" not in case:
+            with recording_failure(case):
+                case = super()._transform(index)
+        return case
+
+
+class CaseEvaluator(SupervisedEvaluator):
+    """Runs batches that are lists of cases; `state.output` is the list of finished cases.
+
+    MONAI's evaluator needs inputs of one size and stops at the first error. Here the inferer takes a list of
+    images and returns one prediction for each, and a case that fails keeps its place.
+    """
+
+    def __init__(self, *, postprocessing: Callable[[Case], Case], **kwargs: Any) -> None:
+        super().__init__(decollate=False, **kwargs)
+        self.postprocessing = postprocessing
+        self.add_event_handler(Events.EPOCH_STARTED, self._fold_network)  # weights are loaded by then
+
+    def require_cases(self) -> None:
+        if not self.state.epoch_length:
+            raise InputError("there is nothing to analyse; give a folder with --dataset_dir")
+
+    def _fold_network(self) -> None:
+        self.folded = fold_norms(self.network)
+
+    def _iteration(self, engine: SupervisedEvaluator, batchdata: list[Case]) -> list[Case]:  # type: ignore[override]
+        if readable := [case for case in batchdata if "failure" not in case]:
+            with torch.inference_mode():
+                predictions = self.inferer([case["image"] for case in readable], self.folded)  # type: ignore[arg-type]
+            for case, prediction in zip(readable, predictions, strict=True):
+                with recording_failure(case):
+                    case.update(self.postprocessing({**case, "pred": prediction}))
+        self.state.output = batchdata
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return batchdata

@@ -1,0 +1,92 @@
+"""Finding the inputs of a run."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError
+from eyebundles.images import IMAGE_SUFFIXES
+
+OUTPUT_MARKER = ".eyebundles-output"  # lies in each folder of masks or pictures that a run wrote
+# Eye images that no reader here opens: they get a failed row, where other files are only counted as skipped.
+UNREAD_SUFFIXES = (
+    *(".dcm", ".dicom", ".e2e", ".fda", ".fds", ".img", ".vol", ".oct", ".mat", ".nrrd", ".nhdr", ".mha", ".mhd"),
+    *(".nii", ".nii.gz", ".gif", ".heic", ".avif", ".jp2", ".j2k", ".ppm", ".pgm"),
+)
+
+PathLike = str | os.PathLike[str]
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts B2 before B10."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+class Inputs:
+    """The `cases` under files and folders, each once and in natural order, and the number of files `skipped`.
+
+    With `stack`, the images of each folder are one case. Hidden files and earlier runs' outputs are not inputs.
+    """
+
+    def __init__(
+        self, paths: PathLike | Sequence[PathLike] | None, suffixes: Sequence[str], *, stack: bool = False
+    ) -> None:
+        self.suffixes = tuple(suffixes)
+        self.cases: list[Case] = []
+        self.skipped = 0
+        if not isinstance(stack, bool):
+            raise InputError(f"stack is {stack!r}; use True or False")
+        if paths is None:  # MONAI builds a config to check it, without data
+            return
+        roots = [str(path) for path in paths] if isinstance(paths, list | tuple) else [str(paths)]
+        if not roots or not all(roots):
+            raise InputError("the input path is empty")
+        found = {case["source"]: case for root in roots for case in self._search(Path(root))}
+        self.cases = _stacked(list(found.values())) if stack else list(found.values())
+
+    def _search(self, root: Path) -> list[Case]:
+        if not root.exists():
+            raise InputError("no such file or folder", root)
+        if not root.is_dir():
+            return [self._case(root.parent.resolve() / root.name)]
+        if cases := list(self._walk(root.resolve(), set())):
+            return cases
+        raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", root)
+
+    def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Case]:
+        if folder.resolve() in visited:  # a link back to a folder already searched
+            return
+        visited.add(folder.resolve())
+        try:
+            names = sorted((entry.name for entry in folder.iterdir()), key=natural_order)
+        except OSError as error:
+            yield {"source": folder, "failure": f"the folder cannot be read: {error.strerror}"}
+            return
+        if OUTPUT_MARKER in names:
+            return
+        for path in (folder / name for name in names if not name.startswith(".")):
+            if path.is_dir():
+                yield from self._walk(path, visited)
+            elif path.name.lower().endswith(self.suffixes + UNREAD_SUFFIXES):
+                yield self._case(path)
+            else:
+                self.skipped += 1
+
+    def _case(self, path: Path) -> Case:
+        if path.name.lower().endswith(self.suffixes):
+            return {"source": path, "image": path}
+        return {"source": path, "failure": f"this format is not supported; use {', '.join(self.suffixes)}"}
+
+
+def _stacked(cases: list[Case]) -> list[Case]:
+    merged: dict[Path, Case] = {}
+    for case in sorted(cases, key=lambda case: natural_order(str(case["source"]))):
+        path = case["source"]
+        if "image" in case and path.name.lower().endswith(IMAGE_SUFFIXES):
+            merged.setdefault(path.parent, {"source": path.parent, "image": []})["image"].append(path)
+        else:
+            merged[path] = case
+    return list(merged.values())
