@@ -1,0 +1,1 @@
+"""Glaucoma analysis of colour fundus photographs."""

@@ -1,0 +1,74 @@
+"""The compact multi-task network: Hervella et al.'s design on the first three stages of a ResNet-18."""
+
+import itertools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from eyebundles.layers import ConvBlock
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.first = ConvBlock(inputs, outputs, stride=stride)
+        self.second = ConvBlock(outputs, outputs, relu=False)
+        self.shortcut = nn.Identity() if stride == 1 else ConvBlock(inputs, outputs, 1, stride, relu=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu_(self.second(self.first(features)) + self.shortcut(features))
+
+
+def standardise(views: Tensor) -> Tensor:
+    """Zero mean and unit spread for each colour channel, over the pixels that are not black margin."""
+    lit = (views.sum(1, keepdim=True) > 0.06).to(views.dtype)
+    count = lit.sum((2, 3), keepdim=True).clamp(min=1)
+    centred = views - (views * lit).sum((2, 3), keepdim=True) / count
+    spread = ((centred.square() * lit).sum((2, 3), keepdim=True) / count).sqrt()
+    return (centred / (spread + 0.02)).clamp(min=-4)
+
+
+class GlaucomaNet(nn.Module):
+    """One encoder-decoder for segmentation, and a mini-encoder on the decoder's maps for the diagnosis.
+
+    Takes RGB in 0..1 with sides that are multiples of 16. Returns four maps of logits: background, rim, cup, and
+    the glaucoma logit repeated at every pixel. MONAI's shape check and exporters need a single tensor.
+    """
+
+    def __init__(self, decoder_widths: tuple[int, int, int] = (128, 64, 32), dropout: float = 0.2) -> None:
+        super().__init__()
+        deep, middle, fine = decoder_widths
+        self.stem = nn.Sequential(ConvBlock(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1))
+        self.stages = nn.ModuleList(
+            nn.Sequential(ResidualBlock(inputs, outputs), ResidualBlock(outputs, outputs))
+            for inputs, outputs in itertools.pairwise((64, 64, 128, 256))
+        )
+        self.decode_deep = ConvBlock(256, deep)
+        self.decode_middle = ConvBlock(deep + 128, middle)
+        self.decode_fine = nn.Sequential(ConvBlock(middle + 64, fine), ConvBlock(fine, fine))
+        self.segment = nn.Conv2d(fine, 3, 1)
+        self.head_middle = ConvBlock(fine + middle, middle, 1)
+        self.head_deep = ConvBlock(middle + deep, deep, 1)
+        self.classify = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Dropout(dropout), nn.Conv2d(deep, 1, 1))
+
+    def forward(self, views: Tensor) -> Tensor:
+        features = self.stem(standardise(views))
+        skips = []
+        for stage in self.stages:
+            features = stage(features)
+            skips.append(features)
+        deep = self.decode_deep(skips[2])
+        middle = self.decode_middle(torch.cat([F.interpolate(deep, scale_factor=2.0, mode="bilinear"), skips[1]], 1))
+        fine = self.decode_fine(torch.cat([F.interpolate(middle, scale_factor=2.0, mode="bilinear"), skips[0]], 1))
+
+        head = self.head_middle(torch.cat([F.avg_pool2d(fine, 2), middle], 1))
+        head = self.head_deep(torch.cat([F.avg_pool2d(head, 2), deep], 1))
+        regions = F.interpolate(self.segment(fine).float(), scale_factor=4.0, mode="bilinear")
+        return torch.cat([regions, self.classify(head).float().expand_as(regions[:, :1])], 1)
+
+
+def split_output(output: Tensor) -> tuple[Tensor, Tensor]:
+    """The network's output as region logits (batch, 3, rows, columns) and glaucoma logits (batch,)."""
+    return output[:, :3], output[:, 3, 0, 0]

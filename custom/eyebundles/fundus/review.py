@@ -1,0 +1,67 @@
+"""Deciding whether a disc can be reported.
+
+The limits were set on the training sets, on degraded photographs and on images that show no disc.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from monai.transforms import Transform
+from scipy import ndimage
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError
+from eyebundles.fundus.inferer import MAX_MISFIT, CloseUp
+from eyebundles.fundus.views import cut_view
+
+MIN_DISC_PX = 45
+
+
+@dataclass(frozen=True)
+class DiscSigns:
+    """What the close-up says about its own quality."""
+
+    haze: float  # area that is neither clearly disc nor clearly not, over the disc's area
+    cut_share: float  # of the disc's surround that lies outside the field of view
+    burnt_share: float  # of the disc whose green is saturated
+    detail: float  # mean Laplacian in the disc over its brightness; vessels give about 0.025
+    redness: float  # red minus blue, over red
+
+    @classmethod
+    def of(cls, case: Case) -> "DiscSigns":
+        close_up: CloseUp = case["close_up"]
+        disc, background = close_up.region, close_up.logits.softmax(0)[0].numpy()
+        red, green, blue = view = cut_view(case["image"], close_up.square, len(disc)).numpy()
+        brightness = np.pad(view.max(0), 2)
+        surround = ndimage.maximum_filter(np.pad(disc, 2), 5) & ~np.pad(disc, 2)
+        return cls(
+            haze=float(np.sum(np.abs(background - 0.5) < 0.4) / disc.sum()),
+            cut_share=float(np.mean(brightness[surround] < 0.12 * np.median(view.max(0)[disc]))),
+            burnt_share=float(np.mean(green[disc] > 0.98)),
+            detail=float(np.abs(ndimage.gaussian_laplace(green, 1))[disc].mean() / max(green[disc].mean(), 1e-3)),
+            redness=float((red.mean() - blue.mean()) / max(red.mean(), 1e-3)),
+        )
+
+
+class ReviewDiscd(Transform):
+    """Fails an image that shows no disc, and adds a doubt for each sign that its measures may be wrong."""
+
+    def __call__(self, data: Case) -> Case:
+        close_up: CloseUp = data["close_up"]
+        signs, sighting = DiscSigns.of(data), close_up.sighting
+        diameter_px = close_up.disc.diameter * data["frame"].scale
+        if signs.redness < 0.02:
+            raise InputError("not a colour fundus photograph: its colours are not a retina's")
+        if signs.haze > (0.9 if sighting.certainty > 0.5 else 0.5):
+            raise InputError("no optic disc found with a clear outline")
+        checks = {
+            "the disc's position is uncertain": sighting.certainty < 0.7 or close_up.misfit > 2 * MAX_MISFIT,
+            "there may be a second disc": sighting.rival_share > 0.5,
+            "the disc's outline is uncertain": signs.haze > 0.45,
+            "the disc is cut off by the edge of the field": signs.cut_share > 0.03,
+            "the disc is overexposed": signs.burnt_share > 0.55,
+            "the disc is blurred": signs.detail < 0.008,
+            f"the disc is only {diameter_px:.0f} px wide": diameter_px < MIN_DISC_PX,
+            "no cup found": data["result"]["vertical_cdr"] == 0,
+        }
+        return {**data, "doubts": [doubt for doubt, holds in checks.items() if holds]}

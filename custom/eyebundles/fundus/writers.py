@@ -1,0 +1,48 @@
+"""The files of a finished photograph."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from eyebundles.case import Case, status_of
+from eyebundles.fundus.masks import on_photograph
+from eyebundles.fundus.measures import CUP, RIM
+from eyebundles.fundus.views import Square, cut_view
+
+PANEL_PX = 384
+OUTLINE_COLOURS = {RIM: (0, 255, 120), CUP: (0, 110, 255)}
+
+
+def write_mask(case: Case, stem: Path) -> Path:
+    path = Path(f"{stem}.png")
+    Image.fromarray(case["pred"]).save(path, compress_type=zlib.Z_RLE)
+    return path
+
+
+def write_overlay(case: Case, stem: Path) -> Path:
+    """The whole field with the close-up's place marked, beside the close-up with disc and cup outlines."""
+    whole, square = Square.holding(case["image"]), case["close_up"].square
+    field, close_up = (
+        (cut_view(case["image"], part, PANEL_PX) * 255).byte().permute(1, 2, 0).numpy() for part in (whole, square)
+    )
+    top, left, side = on_photograph(square, case["frame"])
+    mask = Image.fromarray(case["pred"]).transform(
+        (PANEL_PX, PANEL_PX), Image.Transform.EXTENT, (left, top, left + side, top + side)
+    )
+    for lowest, colour in OUTLINE_COLOURS.items():
+        region = np.asarray(mask) >= lowest
+        close_up[region & ~ndimage.minimum_filter(region, 5)] = colour
+
+    picture = Image.fromarray(np.hstack([field, close_up]))
+    draw, zoom = ImageDraw.Draw(picture), PANEL_PX / whole.side
+    x, y = (square.left - whole.left) * zoom, (square.top - whole.top) * zoom
+    draw.rectangle((x, y, min(x + square.side * zoom, PANEL_PX), y + square.side * zoom), outline="white")
+    caption = "CDR {vertical_cdr:.2f}   glaucoma {glaucoma_probability:.2f}".format(**case["result"])
+    draw.rectangle((PANEL_PX, 0, 2 * PANEL_PX, 24), fill="black")
+    draw.text((PANEL_PX + 6, 3), f"{caption}   {status_of(case)}", "white", ImageFont.load_default(15))
+    path = Path(f"{stem}.jpg")
+    picture.save(path, quality=90, subsampling=0)
+    return path

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+from skimage.data import retina
+
+from eyebundles.oct.phantom import make_phantom
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("EYEBUNDLES_DATA")
+    if not folder:
+        pytest.skip("needs real eyes: set EYEBUNDLES_DATA to the folder that docs/training.md describes")
+    assert Path(folder, "fundus").is_dir(), f"EYEBUNDLES_DATA is {folder}, which has no fundus folder"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def photograph():
+    return Image.fromarray(retina())
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return make_phantom(shape=(25, 256, 384), spacing_um=(11.5, 3.9, 100.0))
