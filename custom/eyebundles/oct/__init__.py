@@ -1,0 +1,1 @@
+"""Surface and drusen analysis of OCT scans."""

@@ -1,0 +1,45 @@
+"""One loss for each decoder. Unlabelled surfaces and columns are left out."""
+
+import torch
+from torch import Tensor, nn
+
+from eyebundles.oct.surfaces import SURFACE_NAMES, with_absent_row
+
+
+class DrusenLoss(nn.Module):
+    """Cross-entropy down each column for a surface, and Dice for the region between the RPE and BM.
+
+    A surface's target is a Gaussian of `sigma_px` around its row, or the absent row if it lies outside the patch.
+    """
+
+    def __init__(self, sigma_px: float = 0.8, region_weight: float = 2.0) -> None:
+        super().__init__()
+        self.sigma_px = sigma_px
+        self.region_weight = region_weight
+
+    def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
+        output, lines = output.contiguous(), batch["label"]
+        losses = {name: self._surface(output[:, index], lines[:, index]) for index, name in enumerate(SURFACE_NAMES)}
+        return {**losses, "region": self._region(output[:, 3], lines[:, 1], lines[:, 2])}
+
+    def _surface(self, logits: Tensor, line: Tensor) -> Tensor | None:
+        labelled, depth = ~line.isnan(), logits.shape[1]
+        if not labelled.any():
+            return None
+        log_probability = with_absent_row(logits).log_softmax(1)
+        inside = (line > -0.5) & (line < depth - 0.5)
+        centre = torch.where(inside, line, 0)[:, None]
+        rows = (centre.round() + torch.arange(-3, 4, device=line.device)[:, None]).clamp(0, depth - 1)
+        target = (-0.5 * ((rows - centre) / self.sigma_px) ** 2).softmax(1)
+        on_row = (target * log_probability.gather(1, rows.long())).sum(1)
+        return -torch.where(inside, on_row, log_probability[:, -1])[labelled].mean()
+
+    def _region(self, logits: Tensor, rpe: Tensor, bm: Tensor) -> Tensor | None:
+        labelled = ~(rpe + bm).isnan()
+        if not labelled.any():
+            return None
+        rows = torch.arange(logits.shape[1], device=logits.device)[:, None]
+        cover = torch.minimum(bm[:, None], rows + 0.5) - torch.maximum(rpe[:, None], rows - 0.5)
+        truth = cover.nan_to_num(0).clamp(0, 1)
+        probability = logits.sigmoid() * labelled[:, None]
+        return self.region_weight * (probability - truth).square().sum() / ((probability**2 + truth**2).sum() + 1)

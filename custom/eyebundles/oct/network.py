@@ -1,0 +1,81 @@
+"""The compact multi-decoder network (Asgari et al. 2019), with an ILM branch."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from eyebundles.layers import ConvBlock
+
+BRANCHES = ("ilm", "rpe", "bm", "region")
+LISTENS_TO = {"ilm": (), "rpe": ("region",), "bm": ("region",), "region": ("rpe", "bm")}
+
+
+class UpBlock(nn.Module):
+    """Doubles the resolution and adds the encoder's map. Narrowing before upsampling keeps it cheap."""
+
+    def __init__(self, inputs: int, skip: int, outputs: int) -> None:
+        super().__init__()
+        self.narrow = nn.Conv2d(inputs, outputs, 1, bias=False)
+        self.skip = nn.Conv2d(skip, outputs, 1)
+        self.mix = ConvBlock(outputs, outputs)
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        return self.mix(torch.relu_(self.skip(skip).add_(F.interpolate(self.narrow(features), scale_factor=2.0))))
+
+
+class DrusenNet(nn.Module):
+    """One encoder and a decoder for each of `BRANCHES`; `region` is what lies between the RPE and BM.
+
+    At each level the RPE and BM decoders exchange maps with the region's, without gradient flow. Takes
+    (batch, 1, rows, columns) in 0..1, of any size, and returns one map of logits for each branch.
+    """
+
+    def __init__(
+        self,
+        encoder_widths: Sequence[int] = (16, 32, 48, 64, 96),
+        decoder_widths: Sequence[int] = (48, 32, 16, 8),
+    ) -> None:
+        super().__init__()
+        if len(decoder_widths) != len(encoder_widths) - 1:
+            raise ValueError(f"{len(encoder_widths)} encoder widths need {len(encoder_widths) - 1} decoder widths")
+        self.multiple = 2 ** len(encoder_widths)
+        self.encoder = nn.ModuleList(
+            nn.Sequential(ConvBlock(inputs, outputs, 6 if inputs == 1 else 3, 2), ConvBlock(outputs, outputs))
+            for inputs, outputs in itertools.pairwise((1, *encoder_widths))
+        )
+        levels = list(zip((encoder_widths[-1], *decoder_widths), encoder_widths[-2::-1], decoder_widths, strict=False))
+        self.decoders = nn.ModuleDict(
+            {
+                branch: nn.ModuleList(
+                    UpBlock(inputs * (1 + len(LISTENS_TO[branch]) if level else 1), skip, outputs)
+                    for level, (inputs, skip, outputs) in enumerate(levels)
+                )
+                for branch in BRANCHES
+            }
+        )
+        self.heads = nn.ModuleDict({branch: nn.Conv2d(decoder_widths[-1], 4, 1) for branch in BRANCHES})
+        for head in self.heads.values():
+            nn.init.constant_(head.bias, -4)  # type: ignore[arg-type]  # most pixels are on no surface
+
+    def forward(self, bscans: Tensor) -> Tensor:
+        rows, columns = bscans.shape[-2:]
+        features = F.pad(bscans, (0, -columns % self.multiple, 0, -rows % self.multiple)) * 4 - 1
+        skips = []
+        for stage in self.encoder:
+            # Strides cannot tell the layouts of a one-channel input apart, so the first stage may lose it.
+            features = stage(features).contiguous(memory_format=torch.channels_last)
+            skips.append(features)
+
+        maps = dict.fromkeys(BRANCHES, skips.pop())
+        for level, skip in enumerate(reversed(skips)):
+            if level:
+                maps = {
+                    branch: torch.cat([own, *(maps[other].detach() for other in LISTENS_TO[branch])], 1)
+                    for branch, own in maps.items()
+                }
+            maps = {branch: self.decoders[branch][level](maps[branch], skip) for branch in BRANCHES}  # type: ignore[index]
+        logits = torch.cat([self.heads[branch](maps[branch]) for branch in BRANCHES], 1)
+        return F.pixel_shuffle(logits, 2)[..., :rows, :columns]

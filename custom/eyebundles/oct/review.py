@@ -1,0 +1,47 @@
+"""Deciding whether a scan's surfaces can be reported.
+
+The limits were set on the training sets, on other diseases and on images that are no B-scans.
+"""
+
+import numpy as np
+from monai.transforms import Transform
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError
+from eyebundles.oct.grid import Grid
+
+SURE_SPREAD_ROWS = 3.0  # between the quartiles of a surface's position, on the network's grid
+VAGUE_SPREAD_ROWS = 5.0
+THICKNESS_UM = (190, 450)  # median from ILM to BM
+MAX_ELEVATION_UM = 250
+
+
+class ReviewSurfacesd(Transform):
+    """Fails a scan that shows no retina, and adds a doubt for each sign that its surfaces may be wrong."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+
+    def __call__(self, data: Case) -> Case:
+        surfaces, depth_um = data["pred"], data["layout"].spacing.depth_um
+        found, whole = np.isfinite(surfaces.bm), np.isfinite(surfaces.ilm)
+        spread = data["spread"][1:].max(0)
+        sure = whole & (spread < SURE_SPREAD_ROWS)
+        if sure.mean() < 0.1 or sure.sum() < 0.25 * found.sum():
+            raise InputError("no retina found: expected an OCT B-scan with the vitreous at the top")
+
+        doubts = []
+        if found.mean() < 0.85:
+            doubts.append(f"no retina found in {1 - found.mean():.0%} of A-scans, which count as free of drusen")
+        elif lost := np.count_nonzero(found.mean(1) < 0.5):
+            doubts.append(f"little or no retina found in {lost} of {len(found)} B-scans")
+        if (vague := np.mean((spread > VAGUE_SPREAD_ROWS)[found] | ~whole[found])) > 0.045:
+            doubts.append(f"the surfaces are uncertain in {vague:.0%} of A-scans")
+        row_um = depth_um or self.grid.row_um
+        thickness_px = np.median((surfaces.bm - surfaces.ilm)[whole])
+        if not THICKNESS_UM[0] <= thickness_px * row_um <= THICKNESS_UM[1]:
+            advice = "check the depth spacing" if depth_um else "give the depth spacing with --spacing"
+            doubts.append(f"the retina is unusually thin or thick, {thickness_px:.0f} px: {advice}")
+        if np.nanmax(surfaces.bm - surfaces.rpe) * row_um > MAX_ELEVATION_UM:
+            doubts.append("an RPE elevation is very tall for a druse: it may be a detachment or another disease")
+        return {**data, "doubts": doubts}

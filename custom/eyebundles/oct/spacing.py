@@ -1,0 +1,49 @@
+"""Voxel spacing, and which values can belong to an eye."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from eyebundles.errors import InputError
+
+# What OCT devices produce. A header's default of 1 is outside every range, in both mm and µm.
+DEPTH_RANGE_UM = (1.2, 8.0)
+ASCAN_RANGE_UM = (1.2, 120.0)
+BSCAN_RANGE_UM = (1.2, 800.0)
+HOW_TO_GIVE = "give --spacing in µm, in the order A-scan, depth, B-scan"
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """Distances between A-scans, between rows and between B-scans. None is unknown."""
+
+    ascan_um: float | None = None
+    depth_um: float | None = None
+    bscan_um: float | None = None
+
+    def is_plausible(self) -> bool:
+        ranges = (ASCAN_RANGE_UM, DEPTH_RANGE_UM, BSCAN_RANGE_UM)
+        values = (self.ascan_um, self.depth_um, self.bscan_um)
+        return all(value is None or low <= value <= high for value, (low, high) in zip(values, ranges, strict=True))
+
+
+def parse_spacing(values: float | Sequence[float] | None) -> Spacing | None:
+    """A user's spacing in µm or mm, whose ranges do not overlap: depth alone, or A-scan, depth and maybe B-scan.
+
+    >>> parse_spacing([0.012, 0.004])
+    Spacing(ascan_um=12.0, depth_um=4.0, bscan_um=None)
+    """
+    if values is None:
+        return None
+    numbers: list[Any] = list(values) if isinstance(values, list | tuple) else [values]
+    if 1 <= len(numbers) <= 3 and all(isinstance(number, int | float) for number in numbers):
+        for unit_um in (1.0, 1000.0):
+            scaled = [number * unit_um for number in numbers]
+            spacing = Spacing(depth_um=scaled[0]) if len(scaled) == 1 else Spacing(*scaled)
+            if spacing.is_plausible():
+                return spacing
+    low, high = DEPTH_RANGE_UM
+    raise InputError(
+        f"spacing {values} does not fit an OCT scan: give A-scan, depth and B-scan in µm, such as 11.2 3.87 30, "
+        f"or the depth alone; depth must be {low} to {high} µm"
+    )

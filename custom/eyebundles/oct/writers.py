@@ -1,0 +1,91 @@
+"""The files of a finished scan."""
+
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from eyebundles.case import Case, status_of
+from eyebundles.oct.grid import prepare_bscan
+from eyebundles.oct.measures import DRUSEN, label_volume
+from eyebundles.oct.reading import Layout
+from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
+
+LINE_COLOURS = {"ilm": (0, 200, 255), "rpe": (255, 70, 70), "bm": (0, 255, 120)}
+DRUSEN_COLOUR = np.array([255, 200, 0])
+
+
+def write_surfaces(case: Case, stem: Path) -> Path:
+    path = Path(f"{stem}.npz")
+    np.savez(path, **vars(case["pred"]), drusen_height=case["drusen_height"])
+    return path
+
+
+def write_mask(case: Case, stem: Path) -> Path:
+    layout = case["layout"]
+    labels = label_volume(case["pred"], case["drusen_height"], layout.shape[1]).transpose(np.argsort(layout.axes))
+    path = Path(f"{stem}.nii.gz")
+    nibabel.save(nibabel.Nifti1Image(labels.reshape(layout.file_shape or labels.shape), None, _header(layout)), path)
+    return path
+
+
+def _header(layout: Layout) -> nibabel.Nifti1Header:
+    """The input's geometry and nothing else of its header, whose text fields may name the patient."""
+    header = nibabel.Nifti1Header()
+    header.set_data_dtype(np.uint8)
+    header.set_intent("label")
+    spacings_um = (layout.spacing.bscan_um, layout.spacing.depth_um, layout.spacing.ascan_um)
+    if layout.header is not None:
+        header.set_qform(*layout.header.get_qform(coded=True))
+        header.set_sform(*layout.header.get_sform(coded=True))
+        header["pixdim"][1:4] = layout.header["pixdim"][1:4]
+        header["xyzt_units"] = layout.header["xyzt_units"]
+    elif any(spacings_um):
+        zooms_mm = [(spacings_um[index] or 1000) / 1000 for index in np.argsort(layout.axes)]  # 1 stands for unknown
+        header.set_qform(np.diag([*zooms_mm, 1]), "aligned")
+        header.set_sform(np.diag([*zooms_mm, 1]), "aligned")
+        header.set_xyzt_units("mm")
+    return header
+
+
+def write_overlay(case: Case, stem: Path) -> Path:
+    """The B-scan with the most drusen, or else the middle one, with its surfaces; beside it, drusen from above."""
+    height, (bscans, depth, _) = case["drusen_height"], case["layout"].shape
+    load = np.nansum(height, 1)
+    index = int(load.argmax()) if load.any() else bscans // 2
+    picture = _draw_bscan(
+        case["scan"][index], Surfaces(*(line[[index]] for line in vars(case["pred"]).values())), height[[index]]
+    )
+    if bscans > 1:
+        both = Image.new("RGB", (picture.width + depth, depth))
+        both.paste(picture)
+        both.paste(_draw_from_above(height, index, depth), (picture.width, 0))
+        picture = both
+    volume = case["result"]["drusen_volume_mm3"]
+    caption = f"B-scan {index + 1} of {bscans}   " + ("" if volume is None else f"drusen {volume:.4f} cubic mm   ")
+    ImageDraw.Draw(picture).text((6, 3), caption + status_of(case), "white", ImageFont.load_default(15))
+    path = Path(f"{stem}.jpg")
+    picture.save(path, quality=90, subsampling=0)
+    return path
+
+
+def _draw_bscan(bscan: np.ndarray, surfaces: Surfaces, height: np.ndarray) -> Image.Image:
+    pixels = np.repeat(prepare_bscan(bscan, bscan.shape).numpy()[..., None], 3, axis=2)
+    drusen = label_volume(surfaces, height, len(bscan))[0] == DRUSEN
+    pixels[drusen] = (pixels[drusen] + DRUSEN_COLOUR) // 2
+    for name in SURFACE_NAMES:
+        line = getattr(surfaces, name)[0]
+        (columns,) = np.nonzero(np.isfinite(line))
+        pixels[line[columns].round().astype(int), columns] = LINE_COLOURS[name]
+    return Image.fromarray(pixels)
+
+
+def _draw_from_above(height: np.ndarray, shown: int, side: int) -> Image.Image:
+    """Brighter is higher, up to the scan's highest druse; blue is where no retina was found."""
+    level = np.sqrt(np.nan_to_num(height) / max(1, np.nan_to_num(height).max()))[..., None]
+    pixels = np.where(np.isnan(height)[..., None], (30, 50, 110), 30 * (1 - level) + level * DRUSEN_COLOUR)
+    picture = Image.fromarray(pixels.astype(np.uint8)).resize((side, side), Image.Resampling.NEAREST)
+    row = (shown + 0.5) * side / len(height)
+    ImageDraw.Draw(picture).line((0, row, side, row), fill="white")
+    return picture

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from eyebundles.oct.augment import RandDrusend, RandPatchd
+from eyebundles.oct.grid import Grid, prepare_bscan
+from eyebundles.oct.reading import Layout
+from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.surfaces import extract_rows, ordered_surfaces
+from eyebundles.oct.transforms import ExtractSurfacesd, ToNetworkGridd
+
+
+@given(st.floats(8, 90), st.floats(1, 2))
+def test_a_gaussian_gives_its_centre_and_width_despite_a_faint_far_peak(centre, sigma):
+    logits = 10 - 0.5 * ((torch.arange(200.0) - centre) / sigma) ** 2
+    logits[190] = 6
+    row, spread, presence = extract_rows(logits[:, None])[:, 0]
+    assert row == pytest.approx(centre, abs=0.05)
+    assert spread == pytest.approx(1.349 * sigma, abs=0.15)
+    assert presence > 0.999
+
+
+def test_a_column_without_a_peak_has_no_surface():
+    assert extract_rows(torch.full((100, 1), -12.0))[2] < 0.01
+
+
+@given(arrays(float, (3, 2, 5), elements=st.floats(-9, 120)), arrays(bool, (3, 2, 5)))
+def test_surfaces_are_ordered_and_inside_the_scan(rows, present):
+    surfaces = ordered_surfaces(rows, present, 100)
+    assert not (np.diff([np.zeros((2, 5)), *vars(surfaces).values(), np.full((2, 5), 99)], axis=0) < 0).any()
+    assert np.array_equal(np.isfinite(surfaces.bm), present[1] & present[2])
+
+
+@pytest.mark.parametrize("spacing", [Spacing(5.7, 2.0), Spacing(11.3, 3.872), Spacing(30, 5.0), Spacing()])
+def test_a_line_survives_the_trip_through_the_networks_grid(spacing):
+    line = 100.3 + 0.1 * np.arange(400)
+    scan = 150 * np.exp(-0.5 * ((np.arange(300)[:, None] - line) / 9) ** 2)[None]
+    case = ToNetworkGridd(Grid(3.872, 22.5))({"scan": scan, "layout": Layout(scan.shape, spacing)})
+    logits = (case["image"] * 1.0).log() + 5
+    found = ExtractSurfacesd()({**case, "pred": extract_rows(logits.expand(3, -1, -1, -1))})["pred"]
+    np.testing.assert_allclose(found.bm[0, 4:-4], line[4:-4], atol=0.1)
+
+
+def test_bit_depth_and_white_wedges_do_not_change_what_the_network_sees(phantom):
+    bscan = np.minimum(phantom.voxels[3], 250)
+    wedge = np.arange(256)[:, None] < np.arange(384) / 20
+    clean = prepare_bscan(np.where(wedge, 0, bscan), (256, 192)).int()
+    for variant in (
+        np.where(wedge, 255, bscan),
+        np.where(wedge, 0, bscan) * 257.0,
+        np.where(wedge, np.nan, bscan / 255),
+    ):
+        assert (prepare_bscan(variant, (256, 192)) - clean).abs().max() <= 1
+
+
+@given(st.integers(0, 1000))
+def test_augmented_labels_stay_on_their_line(seed):
+    rpe = 150 + 10 * np.sin(np.arange(256) / 40)
+    image = torch.from_numpy(250 * np.exp(-0.5 * (np.arange(300)[:, None] - rpe) ** 2)).byte()[None]
+    patch = RandPatchd(192, 96).set_random_state(seed)({"image": image, "label": np.array([[rpe - 70, rpe, rpe + 4]])})
+    patch = RandDrusend().set_random_state(seed)(patch)
+    line = patch["label"][1]
+    visible = (line > 3) & (patch["label"][2] < 188)
+    for column in np.flatnonzero(visible):
+        top = max(0, round(line[column]) - 8)
+        peak = top + patch["image"][0, top : round(line[column]) + 4, column].argmax()
+        assert peak == pytest.approx(line[column], abs=1)
