@@ -1,0 +1,108 @@
+"""The Python interface: thin, typed fronts on the bundles' inference configs."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from eyebundles.bundle import DRUSEN, GLAUCOMA, run_configs
+from eyebundles.errors import InputError
+
+PathLike = str | os.PathLike[str]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One row of `results.csv`, with absolute paths. What could not be measured is None."""
+
+    source: Path
+    status: Literal["ok", "review", "failed"]
+    message: str
+    mask: Path | None
+    overlay: Path | None = None
+    model_version: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlaucomaResult(Result):
+    glaucoma_probability: float | None
+    vertical_cdr: float | None
+    disc_height_px: int | None
+    cup_height_px: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrusenResult(Result):
+    drusen_volume_mm3: float | None
+    drusen_ascan_share: float | None
+    retina_ascan_share: float | None
+    bscans: int | None
+    ascan_spacing_um: float | None
+    depth_spacing_um: float | None
+    bscan_spacing_um: float | None
+    surfaces: Path | None
+
+
+def glaucoma(
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    weights: PathLike | None = None,
+    device: str | None = None,
+    precision: Precision = "auto",
+    overlays: bool = True,
+    progress: bool = True,
+) -> list[GlaucomaResult]:
+    """Analyse whole colour fundus photographs, given as files or folders, and write the results under `output`.
+
+    A photograph that cannot be analysed gives a `failed` result; a missing or empty folder raises InputError.
+    """
+    rows = _infer(GLAUCOMA, paths, output, weights, device, precision=precision, overlays=overlays, progress=progress)
+    return [GlaucomaResult(**row) for row in rows]
+
+
+def drusen(
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    stack: bool = False,
+    spacing: float | Sequence[float] | None = None,
+    weights: PathLike | None = None,
+    device: str | None = None,
+    precision: Precision = "auto",
+    overlays: bool = True,
+    progress: bool = True,
+) -> list[DrusenResult]:
+    """Analyse OCT scans, given as files or folders, and write the results under `output`.
+
+    With `stack`, the images of each folder are one volume. `spacing` is (A-scan, depth, B-scan) in µm, or the depth
+    alone, and replaces the files' own. Errors are as for `glaucoma`.
+    """
+    if spacing is not None:
+        spacing = [float(value) for value in (spacing if isinstance(spacing, Iterable) else [spacing])]
+    settings = {"stack": stack, "spacing": spacing, "precision": precision, "overlays": overlays, "progress": progress}
+    return [DrusenResult(**row) for row in _infer(DRUSEN, paths, output, weights, device, **settings)]
+
+
+def _infer(
+    bundle: str,
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike,
+    weights: PathLike | None,
+    device: str | None,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    from eyebundles.runtime import check_precision, checked_device
+
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if "" in paths or output == "":  # Path("") would be the working folder
+        raise InputError("a path is empty")
+    check_precision(settings["precision"])
+    settings |= {"dataset_dir": [Path(path) for path in paths], "output_dir": Path(output)}
+    if weights is not None:
+        settings["weights"] = Path(weights)
+    if device is not None:
+        settings["device"] = checked_device(device)
+    return run_configs(bundle, "inference", **settings).get_parsed_content("results").rows

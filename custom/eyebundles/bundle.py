@@ -1,0 +1,41 @@
+"""Finding and running the bundles' configs."""
+
+from pathlib import Path
+from typing import Any
+
+from eyebundles.errors import InputError, root_cause
+
+GLAUCOMA, DRUSEN = "glaucoma_fundus_multitask", "drusen_oct_multidecoder"
+
+
+def bundle_root(name: str) -> Path:
+    """A bundle's folder: inside the installed package, or at the top of a checkout."""
+    package = Path(__file__).resolve().parent
+    installed = package / "bundles" / name
+    return installed if installed.is_dir() else package.parents[1] / "bundles" / name
+
+
+def run_configs(name: str, *configs: str, **settings: Any) -> Any:
+    """Run a bundle's configs, such as `train` and `evaluate`, and return MONAI's parser with the built parts.
+
+    Give paths as `Path`: MONAI evaluates a string that starts with `$`, `@` or `%`. Unlike `monai.bundle.run`,
+    this refuses a setting that the configs lack, leaves logging alone and raises an InputError unwrapped.
+    """
+    from monai.bundle import ConfigParser  # takes seconds, which `eyebundles --help` should not
+
+    root = bundle_root(name)
+    parser = ConfigParser()
+    parser.read_config([root / "configs" / f"{config}.json" for config in configs])
+    parser.read_meta(root / "configs" / "metadata.json")
+    if unknown := [key for key in settings if key not in parser]:
+        raise InputError(f"{', '.join(configs)} of {name} has no setting {', '.join(unknown)}")
+    parser.update({"bundle_root": root, **settings})
+    try:
+        for stage in ("initialize", "run"):
+            for index in range(len(parser.get(stage, []))):
+                parser.get_parsed_content(f"{stage}#{index}")
+    except RuntimeError as error:
+        if isinstance(cause := root_cause(error), InputError | OSError):
+            raise cause from None
+        raise
+    return parser

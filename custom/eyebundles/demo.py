@@ -1,0 +1,40 @@
+"""Both bundles on inputs that need no download."""
+
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from skimage.data import retina
+
+from eyebundles.api import Result, drusen, glaucoma
+from eyebundles.oct.phantom import make_phantom
+
+
+def run_demo(output: Path, **options: Any) -> list[Result]:
+    """Analyse scikit-image's CC0 photograph of a normal eye and a synthetic OCT phantom, and print the results."""
+    inputs = output / "inputs"
+    inputs.mkdir(parents=True, exist_ok=True)
+    photograph, scan, phantom = inputs / "cc0-retina.png", inputs / "synthetic-phantom.nii.gz", make_phantom()
+    Image.fromarray(retina()).save(photograph, compress_level=1)
+    phantom.save(scan)
+
+    (eye,) = glaucoma(photograph, output / "glaucoma", **options)
+    (volume,) = drusen(scan, output / "drusen", **options)
+    print("\nFor research, not for diagnosis.")
+    _report(
+        "Photograph of a normal eye",
+        eye,
+        "vertical CDR {vertical_cdr:.2f}, glaucoma probability {glaucoma_probability:.2f}",
+    )
+    _report(
+        "Synthetic OCT phantom",
+        volume,
+        f"drusen {{drusen_volume_mm3:.4f}} mm3 (true volume {phantom.drusen_volume_mm3:.4f})",
+    )
+    return [eye, volume]
+
+
+def _report(title: str, result: Result, measures: str) -> None:
+    print(f"{title}: {result.message if result.status == 'failed' else measures.format(**vars(result))}")
+    if result.overlay is not None:
+        print(f"  {result.overlay}")

@@ -1,0 +1,66 @@
+"""Train a bundle's shipped weights, or score weights, through `python -m monai.bundle run`.
+
+    python scripts/reproduce.py train glaucoma DATA runs/glaucoma [--resume True]
+    python scripts/reproduce.py score glaucoma DATA runs/scores [--weights runs/glaucoma/model.pt]
+
+Further options go to the configs. docs/training.md describes DATA.
+"""
+
+import argparse
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root
+
+BUNDLES = {"glaucoma": GLAUCOMA, "drusen": DRUSEN}
+TEST_SETS = {"glaucoma": ("fundus/refuge-test", "fundus/drishti-test"), "drusen": ("oct/healthy-test",)}
+BONN_PARTS = {"bonn-validation": "0-47", "bonn-test": "48-144"}
+# glibc would otherwise return each large tensor's pages to the system and fault them in again on every step.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
+
+def run_bundle(bundle: str, overlay: str, dataset_dir: Path, output_dir: Path, options: list[str]) -> None:
+    root = bundle_root(BUNDLES[bundle])
+    configs = [str(root / "configs" / name) for name in ("train.json", overlay)]
+    settings = {"bundle_root": root, "config_file": configs, "dataset_dir": dataset_dir, "output_dir": output_dir}
+    command = [sys.executable, "-m", "monai.bundle", "run", *(f"--{key}={value}" for key, value in settings.items())]
+    if status := subprocess.call([*command, *options], env={**KEEP_MEMORY, **os.environ}):
+        sys.exit(status)
+
+
+def write_bonn_list(data: Path, part: str, folder: Path) -> Path:
+    """The Bonn eye has no list of its own. Returns the folder of the one written for `part`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    row = [data / "oct/bonn/volume.nii.gz", data / "oct/bonn/surfaces.npz", BONN_PARTS[part]]
+    with (folder / "index.csv").open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows([["image", "surfaces", "bscans"], row])
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument("task", choices=["train", "score"])
+    parser.add_argument("bundle", choices=BUNDLES)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("output", type=Path)
+    arguments, options = parser.parse_known_args()
+    bundle, data, output = arguments.bundle, arguments.data.resolve(), arguments.output.resolve()
+    if arguments.task == "train":
+        run_bundle(bundle, "reproduce.json", data, output, options)
+        return
+    sets = [data / name for name in TEST_SETS[bundle]]
+    if bundle == "drusen":
+        sets += [write_bonn_list(data, part, output / part) for part in BONN_PARTS]
+    for folder in sets:
+        run_bundle(bundle, "evaluate.json", folder, output / folder.name, options)
+    for folder in sets:
+        print(f"\n{folder.name}\n{(output / folder.name / 'metrics.csv').read_text()}", end="")
+
+
+if __name__ == "__main__":
+    main()
