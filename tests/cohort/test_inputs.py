@@ -16,7 +16,7 @@ def test_finds_each_input_once_in_natural_order(tmp_path):
     make(tmp_path, "b10.png", "B2.PNG", "deep/v.nii.gz", "x.dcm", "notes.txt", "._b10.png")
     make(tmp_path, "out/mask/m.png", f"out/mask/{OUTPUT_MARKER}")
     (tmp_path / "deep" / "loop").symlink_to(tmp_path)
-    inputs = Inputs([tmp_path, tmp_path / "deep" / ".." / "b10.png"], SUFFIXES)
+    inputs = Inputs([tmp_path, tmp_path / "out", tmp_path / "deep" / ".." / "b10.png"], SUFFIXES)
     assert [case["source"].name for case in inputs.cases] == ["B2.PNG", "b10.png", "v.nii.gz", "x.dcm"]
     assert ["failure" in case for case in inputs.cases] == [False, False, False, True]
     assert inputs.skipped == 1

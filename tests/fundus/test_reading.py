@@ -44,7 +44,8 @@ def test_mask_codings_read_alike(tmp_path, coding, mode):
 
 
 @pytest.mark.parametrize(
-    ("coding", "disc_only"), [((0, 128, 255), False), ((0, 255, 255), False), ((255, 0, 0), True), ((0, 1, 2), True)]
+    ("coding", "disc_only"),
+    [((0, 128, 255), False), ((0, 255, 255), False), ((0, 1, 1), False), ((255, 0, 0), True), ((0, 1, 2), True)],
 )
 def test_an_unknown_mask_coding_is_refused_with_its_values(tmp_path, coding, disc_only):
     _, mask = drawn_eye()

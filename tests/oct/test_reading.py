@@ -36,12 +36,13 @@ def test_any_axis_order_reads_alike(tmp_path, phantom, order):
         ((1, 1, 1), "mm", None),
         ((1, 1, 1), "micron", None),
         ((1, 1, 1), "unknown", None),
-        ((0.0115, 0.0039, 1), "mm", None),
+        ((0.0115, 0.0039, 1), "mm", 3.9),
     ],
 )
 def test_a_default_or_absurd_spacing_is_never_used(tmp_path, phantom, zooms, unit, depth_um):
     _, layout = read_scan(save(tmp_path / "a.nii", phantom.voxels.T, zooms, unit))
     assert layout.spacing.depth_um == pytest.approx(depth_um)
+    assert (layout.spacing.bscan_um is None) == (depth_um is None or zooms[2] == 1)
 
 
 @pytest.mark.parametrize(

@@ -63,11 +63,19 @@ class CaseEvaluator(SupervisedEvaluator):
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: list[Case]) -> list[Case]:  # type: ignore[override]
         if readable := [case for case in batchdata if "failure" not in case]:
-            with torch.inference_mode():
-                predictions = self.inferer([case["image"] for case in readable], self.folded)  # type: ignore[arg-type]
-            for case, prediction in zip(readable, predictions, strict=True):
-                with recording_failure(case):
-                    case.update(self.postprocessing({**case, "pred": prediction}))
+            try:
+                self._analyse(readable)
+            except (RuntimeError, MemoryError):  # one input may have exhausted the memory: find out which
+                for case in readable:
+                    with recording_failure(case):
+                        self._analyse([case])
         self.state.output = batchdata
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return batchdata
+
+    def _analyse(self, cases: list[Case]) -> None:
+        with torch.inference_mode():
+            predictions = self.inferer([case["image"] for case in cases], self.folded)  # type: ignore[arg-type]
+        for case, prediction in zip(cases, predictions, strict=True):
+            with recording_failure(case):
+                case.update(self.postprocessing({**case, "pred": prediction}))

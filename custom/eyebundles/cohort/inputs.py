@@ -45,6 +45,8 @@ class Inputs:
         if not roots or not all(roots):
             raise InputError("the input path is empty")
         found = {case["source"]: case for root in roots for case in self._search(Path(root))}
+        if not found:
+            raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", ", ".join(roots))
         self.cases = _stacked(list(found.values())) if stack else list(found.values())
 
     def _search(self, root: Path) -> list[Case]:
@@ -52,9 +54,7 @@ class Inputs:
             raise InputError("no such file or folder", root)
         if not root.is_dir():
             return [self._case(root.parent.resolve() / root.name)]
-        if cases := list(self._walk(root.resolve(), set())):
-            return cases
-        raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", root)
+        return list(self._walk(root.resolve(), set()))
 
     def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Case]:
         if folder.resolve() in visited:  # a link back to a folder already searched

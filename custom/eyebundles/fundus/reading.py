@@ -57,6 +57,8 @@ def read_mask(path: str | Path, shape: tuple[int, int], *, disc_only: bool = Fal
             if values[0] != 0 or len(values) > 2 or np.count_nonzero(mask) > 0.75 * mask.size:
                 raise InputError(f"has the values {values[:8]}; a disc mask is 0 around a disc of one other value")
             return (mask > 0).astype(np.uint8)
+        if values[-1] == RIM:
+            raise InputError(f"has the values {values}, so no cup; list a disc alone in the column disc")
         if values[-1] <= CUP:
             return mask
         if 128 in values and set(values) <= {0, 128, 255} and np.mean(mask == 255) > np.mean(mask == 0):

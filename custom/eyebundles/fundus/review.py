@@ -50,6 +50,8 @@ class ReviewDiscd(Transform):
         close_up: CloseUp = data["close_up"]
         signs, sighting = DiscSigns.of(data), close_up.sighting
         diameter_px = close_up.disc.diameter * data["frame"].scale
+        height, width = data["image"].shape[1:]
+        down, across = abs(close_up.disc.row - height / 2), abs(close_up.disc.column - width / 2)
         if signs.redness < 0.02:
             raise InputError("not a colour fundus photograph: its colours are not a retina's")
         if signs.haze > (0.9 if sighting.certainty > 0.5 else 0.5):
@@ -57,6 +59,8 @@ class ReviewDiscd(Transform):
         checks = {
             "the disc's position is uncertain": sighting.certainty < 0.7 or close_up.misfit > 2 * MAX_MISFIT,
             "there may be a second disc": sighting.rival_share > 0.5,
+            "the field is too elongated for one eye": max(height, width) > 1.65 * min(height, width),
+            "the photograph may lie on its side": down > max(0.18 * max(height, width), 1.5 * across),
             "the disc's outline is uncertain": signs.haze > 0.45,
             "the disc is cut off by the edge of the field": signs.cut_share > 0.03,
             "the disc is overexposed": signs.burnt_share > 0.55,

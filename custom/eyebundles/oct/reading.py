@@ -26,8 +26,8 @@ class Layout:
     shape: tuple[int, int, int]  # B-scans, rows, A-scans
     spacing: Spacing = field(default_factory=Spacing)
     axes: tuple[int, ...] = (2, 1, 0)  # the file's axes that hold B-scans, rows and A-scans
-    header: Any = None  # a NIfTI input's, while its spacing is the one in use
-    file_shape: tuple[int, ...] | None = None  # a NIfTI input's, which may lack or add axes of length 1
+    header: Any = None  # a NIfTI input's
+    spacing_is_given: bool = False  # by the user, in place of the file's
 
 
 def read_scan(source: str | Path | list[Path]) -> tuple[np.ndarray, Layout]:
@@ -94,11 +94,12 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, Layout]:
     _check_size(*voxels.shape)
 
     bscan, depth, ascan = (zooms[axis] for axis in axes)
-    for unit_um in UNITS_UM[image.header.get_xyzt_units()[0]]:
-        spacing = Spacing(ascan * unit_um, depth * unit_um, bscan * unit_um if len(voxels) > 1 else None)
-        if spacing.is_plausible():
-            return voxels, Layout(voxels.shape, spacing, axes, image.header, image.shape)
-    return voxels, Layout(voxels.shape, Spacing(), axes, None, image.shape)
+    candidates = [
+        Spacing(ascan * unit_um, depth * unit_um, between_bscans)
+        for unit_um in UNITS_UM[image.header.get_xyzt_units()[0]]
+        for between_bscans in (bscan * unit_um if len(voxels) > 1 else None, None)
+    ]
+    return voxels, Layout(voxels.shape, next(filter(Spacing.is_plausible, candidates), Spacing()), axes, image.header)
 
 
 def _find_axes(voxels: np.ndarray, zooms: list[float]) -> tuple[int, int, int]:

@@ -30,7 +30,7 @@ class ReviewSurfacesd(Transform):
         if sure.mean() < 0.1 or sure.sum() < 0.25 * found.sum():
             raise InputError("no retina found: expected an OCT B-scan with the vitreous at the top")
 
-        doubts = []
+        doubts = list(data["doubts"])
         if found.mean() < 0.85:
             doubts.append(f"no retina found in {1 - found.mean():.0%} of A-scans, which count as free of drusen")
         elif lost := np.count_nonzero(found.mean(1) < 0.5):

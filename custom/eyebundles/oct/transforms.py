@@ -14,6 +14,7 @@ from eyebundles.oct.grid import Grid, prepare_bscan, resample_lines, rescale_row
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_mm3
 from eyebundles.oct.reading import read_scan
 from eyebundles.oct.spacing import HOW_TO_GIVE, parse_spacing
+from eyebundles.oct.stack import stack_doubts
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, ordered_surfaces, read_surfaces
 
 
@@ -24,10 +25,11 @@ class LoadScand(Transform):
         self.spacing = parse_spacing(spacing)
 
     def __call__(self, data: Case) -> Case:
+        doubts = stack_doubts(data["image"]) if isinstance(data["image"], list) else []
         scan, layout = read_scan(data["image"])
         if self.spacing is not None:
-            layout = replace(layout, spacing=self.spacing, header=None)
-        return {**data, "scan": scan, "layout": layout}
+            layout = replace(layout, spacing=self.spacing, spacing_is_given=True)
+        return {**data, "scan": scan, "layout": layout, "doubts": doubts}
 
 
 class LoadSurfaceLabeld(Transform):

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from eyebundles.case import Case, status_of
 from eyebundles.oct.grid import prepare_bscan
 from eyebundles.oct.measures import DRUSEN, label_volume
-from eyebundles.oct.reading import Layout
+from eyebundles.oct.reading import UNITS_UM, Layout
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
 
 LINE_COLOURS = {"ilm": (0, 200, 255), "rpe": (255, 70, 70), "bm": (0, 255, 120)}
@@ -25,8 +25,10 @@ def write_surfaces(case: Case, stem: Path) -> Path:
 def write_mask(case: Case, stem: Path) -> Path:
     layout = case["layout"]
     labels = label_volume(case["pred"], case["drusen_height"], layout.shape[1]).transpose(np.argsort(layout.axes))
+    if layout.header is not None:
+        labels = labels.reshape(layout.header.get_data_shape())  # which may lack or add axes of length 1
     path = Path(f"{stem}.nii.gz")
-    nibabel.save(nibabel.Nifti1Image(labels.reshape(layout.file_shape or labels.shape), None, _header(layout)), path)
+    nibabel.save(nibabel.Nifti1Image(labels, None, _header(layout)), path)
     return path
 
 
@@ -35,16 +37,19 @@ def _header(layout: Layout) -> nibabel.Nifti1Header:
     header = nibabel.Nifti1Header()
     header.set_data_dtype(np.uint8)
     header.set_intent("label")
-    spacings_um = (layout.spacing.bscan_um, layout.spacing.depth_um, layout.spacing.ascan_um)
-    if layout.header is not None:
-        header.set_qform(*layout.header.get_qform(coded=True))
-        header.set_sform(*layout.header.get_sform(coded=True))
-        header["pixdim"][1:4] = layout.header["pixdim"][1:4]
-        header["xyzt_units"] = layout.header["xyzt_units"]
-    elif any(spacings_um):
+    affine = np.eye(4)
+    if (source := layout.header) is not None:
+        header.set_qform(*source.get_qform(coded=True))
+        header.set_sform(*source.get_sform(coded=True))
+        header["pixdim"][1:4], header["xyzt_units"] = source["pixdim"][1:4], source["xyzt_units"]
+        affine = source.get_best_affine()
+        affine[:3] *= UNITS_UM[source.get_xyzt_units()[0]][0] / 1000
+    if layout.spacing_is_given:  # the directions and origin stay the input's
+        spacings_um = (layout.spacing.bscan_um, layout.spacing.depth_um, layout.spacing.ascan_um)
         zooms_mm = [(spacings_um[index] or 1000) / 1000 for index in np.argsort(layout.axes)]  # 1 stands for unknown
-        header.set_qform(np.diag([*zooms_mm, 1]), "aligned")
-        header.set_sform(np.diag([*zooms_mm, 1]), "aligned")
+        affine[:3, :3] *= zooms_mm / nibabel.affines.voxel_sizes(affine)
+        header.set_qform(affine, "aligned")
+        header.set_sform(affine, "aligned")
         header.set_xyzt_units("mm")
     return header
 

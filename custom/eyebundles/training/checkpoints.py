@@ -18,11 +18,21 @@ class RunCheckpoints:
     """
 
     def __init__(
-        self, output_dir: str | Path, network: torch.nn.Module, state: dict[str, Any], *, resume: bool = False
+        self,
+        output_dir: str | Path,
+        network: torch.nn.Module,
+        state: dict[str, Any],
+        settings: dict[str, Any],
+        *,
+        resume: bool = False,
     ) -> None:
+        """`state` holds further parts to save; `settings` are plain values that a resumed run must share."""
+        if not isinstance(resume, bool):
+            raise InputError(f"resume is {resume!r}; use True or False")
         self.folder = Path(str(output_dir))
         self.network = network
         self.state = {"network": network, **state}
+        self.settings = settings
         self.resume = resume
 
     def attach(self, engine: Engine) -> None:
@@ -32,20 +42,22 @@ class RunCheckpoints:
         engine.add_event_handler(Events.COMPLETED, self._save_model)
 
     def _start(self, engine: Engine) -> None:
+        self.settings = {**self.settings, "epochs": engine.state.max_epochs, "steps": engine.state.epoch_length}
         checkpoint = self.folder / "checkpoint.pt"
         if self.resume:
             if not checkpoint.is_file():
                 raise InputError("there is no checkpoint to resume", checkpoint)
             saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-            epochs, steps = saved["trainer"]["max_epochs"], saved["trainer"]["epoch_length"]
-            if (epochs, steps) != (engine.state.max_epochs, engine.state.epoch_length):  # the schedule depends on both
-                raise InputError(f"resume with the same epochs and sizes: {epochs} epochs of {steps} steps", checkpoint)
+            if changed := {name: old for name, old in saved["settings"].items() if old != self.settings.get(name)}:
+                raise InputError(f"resume with the run's own settings: {changed}", checkpoint)
             Checkpoint.load_objects(self.state, saved)
         elif checkpoint.exists() or (self.folder / "model.pt").exists():
             raise InputError("holds an earlier run; choose another output_dir, or pass --resume True", self.folder)
+        self.folder.mkdir(parents=True, exist_ok=True)  # fails now rather than after an epoch
 
     def _save_checkpoint(self) -> None:
-        self._save({name: part.state_dict() for name, part in self.state.items()}, "checkpoint.pt")
+        parts = {name: part.state_dict() for name, part in self.state.items()}
+        self._save({**parts, "settings": self.settings}, "checkpoint.pt")
 
     def _save_model(self) -> None:
         self._save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}, "model.pt")
