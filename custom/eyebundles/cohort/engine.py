@@ -1,7 +1,8 @@
 """The dataset and Ignite engine that keep one bad input from stopping the others."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,8 +32,20 @@ def recording_failure(case: Case) -> Iterator[None]:
             case["failure"] = f"unexpected error: {type(cause).__name__}: {cause}"
 
 
+def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Map in order, on as many threads as torch uses. Image codecs release the GIL, so files overlap well."""
+    workers = min(len(items), torch.get_num_threads())
+    if workers < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))
+
+
 class CaseDataset(Dataset):
     """A MONAI dataset that returns a failed case where its transform raises."""
+
+    def __getitems__(self, indices: list[int]) -> list[Case]:
+        return map_in_threads(self._transform, indices)
 
     def _transform(self, index: int) -> Case:
         case = dict(self.data[index])

@@ -14,7 +14,7 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from eyebundles.case import Case, message_of, status_of
-from eyebundles.cohort.engine import recording_failure
+from eyebundles.cohort.engine import map_in_threads, recording_failure
 from eyebundles.cohort.inputs import OUTPUT_MARKER, Inputs
 from eyebundles.errors import SOME_FAILED, InputError, reading
 
@@ -83,8 +83,7 @@ class ResultsWriter:
         self.bar = tqdm(total=len(self.inputs.cases), unit="file", disable=not self.progress)
 
     def _write_batch(self, engine: Engine) -> None:
-        for case in engine.state.output:  # type: ignore[union-attr]
-            row = self._row(case)
+        for row in map_in_threads(self._row, engine.state.output):  # type: ignore[arg-type]
             self._append([self._cell(row[column]) for column in self.columns])
             self.rows.append(row)
             self.bar.update()

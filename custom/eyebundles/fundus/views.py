@@ -66,10 +66,12 @@ def cut_view(image: Tensor, square: Square, view_px: int) -> Tensor:
 
 def strongest_region(probability: np.ndarray) -> np.ndarray:
     """Of the connected regions above one half, the largest once weighted by certainty, with its holes filled."""
-    parts, count = ndimage.label(probability > 0.5)
-    if not count:
-        return parts > 0
-    best = 1 if count == 1 else 1 + int(np.bincount(parts.ravel(), (probability.ravel() - 0.5) ** 3)[1:].argmax())
-    region = parts == best
-    outside, _ = ndimage.label(np.pad(~region, 1, constant_values=True))  # several times faster than fill_holes
-    return outside[1:-1, 1:-1] != 1
+    mask = probability > 0.5
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    if rows.size:
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        parts, count = ndimage.label(mask[box])
+        best = 1 if count == 1 else 1 + np.bincount(parts.ravel(), (probability[box].ravel() - 0.5) ** 3)[1:].argmax()
+        outside, _ = ndimage.label(np.pad(parts != best, 1, constant_values=True))  # faster than binary_fill_holes
+        mask[box] = outside[1:-1, 1:-1] != 1
+    return mask

@@ -1,5 +1,6 @@
 """The files of a finished scan."""
 
+import math
 from pathlib import Path
 
 import nibabel
@@ -65,7 +66,8 @@ def write_overlay(case: Case, stem: Path) -> Path:
     if bscans > 1:
         both = Image.new("RGB", (picture.width + depth, depth))
         both.paste(picture)
-        both.paste(_draw_from_above(height, index, depth), (picture.width, 0))
+        above = _draw_from_above(height, index, case["layout"])
+        both.paste(above, (picture.width + (depth - above.width) // 2, (depth - above.height) // 2))
         picture = both
     volume = case["result"]["drusen_volume_mm3"]
     caption = f"B-scan {index + 1} of {bscans}   " + ("" if volume is None else f"drusen {volume:.4f} cubic mm   ")
@@ -86,11 +88,14 @@ def _draw_bscan(bscan: np.ndarray, surfaces: Surfaces, height: np.ndarray) -> Im
     return Image.fromarray(pixels)
 
 
-def _draw_from_above(height: np.ndarray, shown: int, side: int) -> Image.Image:
+def _draw_from_above(height: np.ndarray, shown: int, layout: Layout) -> Image.Image:
     """Brighter is higher, up to the scan's highest druse; blue is where no retina was found."""
     level = np.sqrt(np.nan_to_num(height) / max(1, np.nan_to_num(height).max()))[..., None]
     pixels = np.where(np.isnan(height)[..., None], (30, 50, 110), 30 * (1 - level) + level * DRUSEN_COLOUR)
-    picture = Image.fromarray(pixels.astype(np.uint8)).resize((side, side), Image.Resampling.NEAREST)
-    row = (shown + 0.5) * side / len(height)
+    (bscans, side, ascans), spacing = layout.shape, layout.spacing
+    aspect = ascans * spacing.ascan_um / (bscans * spacing.bscan_um) if spacing.ascan_um and spacing.bscan_um else 1
+    size = math.ceil(side * min(1, aspect)), math.ceil(side / max(1, aspect))
+    picture = Image.fromarray(pixels.astype(np.uint8)).resize(size, Image.Resampling.NEAREST)
+    row = (shown + 0.5) * picture.height / bscans
     ImageDraw.Draw(picture).line((0, row, side, row), fill="white")
     return picture
