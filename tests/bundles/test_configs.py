@@ -1,0 +1,61 @@
+import json
+
+import pytest
+import torch
+from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
+
+from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
+from eyebundles.errors import InputError
+
+pytestmark = pytest.mark.parametrize("bundle", [GLAUCOMA, DRUSEN])
+
+
+def config(bundle, name):
+    return str(bundle_root(bundle) / "configs" / f"{name}.json")
+
+
+@pytest.mark.parametrize("name", ["inference", "train"])
+def test_monai_finds_every_property(bundle, name):
+    workflow = ConfigWorkflow(
+        config(bundle, name), logging_file=False, workflow_type=name, bundle_root=bundle_root(bundle)
+    )
+    workflow.initialize()
+    assert workflow.check_properties() == []
+
+
+def test_the_weights_are_small_and_load_strictly(bundle):
+    path = bundle_root(bundle) / "models/model.pt"
+    network = run_configs(bundle, "train", run=[]).get_parsed_content("network_def")
+    assert not any(network.load_state_dict(torch.load(path, weights_only=True), strict=True))
+    assert path.stat().st_size <= 15_000_000
+
+
+def test_evaluation_scores_the_pipeline_that_users_run(bundle):
+    """MONAI Label loads each config alone, so the two cannot share a file."""
+    inference, train = (run_configs(bundle, name, run=[]) for name in ("inference", "train"))
+
+    def described(parser, part):
+        built = parser.get_parsed_content(part)
+        steps = [step for step in getattr(built, "transforms", [built]) if "Label" not in type(step).__name__]
+        return [(type(step), vars(step)) for step in steps]
+
+    assert inference["network_def"] == train["network_def"]
+    for part in ("preprocessing", "inferer", "postprocessing"):
+        assert described(inference, part) == described(train, f"validate#{part}")
+
+
+def test_the_network_has_the_shapes_that_the_metadata_states(bundle):
+    verify_net_in_out("network_def", config(bundle, "metadata"), config(bundle, "inference"), device="cpu", n=4, any=70)
+
+
+def test_the_metadata_follows_monais_schema(bundle, real_data):
+    verify_metadata(config(bundle, "metadata"), real_data / "meta_schema_20240725.json")
+    metadata = json.loads((bundle_root(bundle) / "configs/metadata.json").read_text())
+    assert metadata["version"] in metadata["changelog"]
+
+
+@pytest.mark.parametrize("configs", [["inference"], ["train", "evaluate"], ["train"]])
+def test_a_run_without_data_is_an_error(tmp_path, bundle, configs):
+    offline = {"encoder_weights": False} if (bundle, configs) == (GLAUCOMA, ["train"]) else {}
+    with pytest.raises(InputError, match="--dataset_dir"):
+        run_configs(bundle, *configs, output_dir=tmp_path, **offline)

@@ -1,0 +1,46 @@
+"""The figures in each bundle's metadata are the ones that its weights and code give on real eyes."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+import eyebundles
+from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
+from helpers import read_scores
+
+REPRODUCE = Path(__file__).parents[2] / "scripts" / "reproduce.py"
+
+
+@pytest.mark.parametrize(("name", "bundle"), [("glaucoma", GLAUCOMA), ("drusen", DRUSEN)])
+def test_the_published_figures_hold(tmp_path, real_data, name, bundle):
+    subprocess.run([sys.executable, REPRODUCE, "score", name, real_data, tmp_path], check=True)
+    published = json.loads((bundle_root(bundle) / "configs/metadata.json").read_text())["eval_metrics"]
+    assert published
+    for key, figure in published.items():
+        test_set, score = key.split("/")
+        assert read_scores(tmp_path / test_set)[score] == pytest.approx(figure, rel=0.005, abs=0.001), key
+
+
+def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(real_data):
+    parser = run_configs(GLAUCOMA, "train", "reproduce", dataset_dir=real_data, run=["@load_encoder"])
+    resnet = load_file(hf_hub_download(parser["encoder_weights"], "model.safetensors"))
+    encoder = parser.get_parsed_content("network_def").cpu().state_dict()
+    assert encoder["stem.0.0.weight"].equal(resnet["conv1.weight"])
+    assert encoder["stages.2.0.shortcut.1.running_var"].equal(resnet["layer3.0.downsample.1.running_var"])
+    drusen = run_configs(DRUSEN, "train", "reproduce", dataset_dir=real_data, run=[])
+    sets = {case["source"].parents[1].name for run in (parser, drusen) for case in run.get_parsed_content("cases")}
+    assert len(sets) == 7
+    assert not [name for name in sets if "test" in name or "bonn" in name]
+
+
+def test_full_size_photographs_agree_with_their_reduced_copies(tmp_path, real_data):
+    full = sorted((real_data / "fundus/samples/refuge-full-size").glob("V*.jpg"))
+    reduced = [real_data / "fundus/refuge-validation/images" / path.name for path in full]
+    large, small = (eyebundles.glaucoma(paths, tmp_path, progress=False) for paths in (full, reduced))
+    assert len(large) == 3
+    assert [eye.vertical_cdr for eye in large] == pytest.approx([eye.vertical_cdr for eye in small], abs=0.025)
