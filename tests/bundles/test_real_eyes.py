@@ -18,7 +18,7 @@ REPRODUCE = Path(__file__).parents[2] / "scripts" / "reproduce.py"
 
 @pytest.mark.parametrize(("name", "bundle"), [("glaucoma", GLAUCOMA), ("drusen", DRUSEN)])
 def test_the_published_figures_hold(tmp_path, real_data, name, bundle):
-    subprocess.run([sys.executable, REPRODUCE, "score", name, real_data, tmp_path], check=True)
+    subprocess.run([sys.executable, REPRODUCE, "score", name, real_data, tmp_path, "--precision=float32"], check=True)
     published = json.loads((bundle_root(bundle) / "configs/metadata.json").read_text())["eval_metrics"]
     assert published
     for key, figure in published.items():
