@@ -34,3 +34,15 @@ def test_a_missing_or_empty_folder_is_an_error(tmp_path, name, message):
     make(tmp_path, "notes.txt")
     with pytest.raises(InputError, match=message):
         Inputs(tmp_path / name, SUFFIXES)
+
+
+def test_an_empty_folder_is_an_error_beside_a_full_one(tmp_path):
+    make(tmp_path, "full/a.png", "empty/notes.txt")
+    with pytest.raises(InputError, match="empty: holds no file to analyse"):
+        Inputs([tmp_path / "full", tmp_path / "empty"], SUFFIXES)
+
+
+def test_earlier_outputs_alone_are_an_error(tmp_path):
+    make(tmp_path, "mask/m.png", f"mask/{OUTPUT_MARKER}")
+    with pytest.raises(InputError, match="only the outputs of an earlier run"):
+        Inputs(tmp_path, SUFFIXES)

@@ -46,7 +46,7 @@ class Inputs:
             raise InputError("the input path is empty")
         found = {case["source"]: case for root in roots for case in self._search(Path(root))}
         if not found:
-            raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", ", ".join(roots))
+            raise InputError("holds only the outputs of an earlier run", ", ".join(roots))
         self.cases = _stacked(list(found.values())) if stack else list(found.values())
 
     def _search(self, root: Path) -> list[Case]:
@@ -54,7 +54,10 @@ class Inputs:
             raise InputError("no such file or folder", root)
         if not root.is_dir():
             return [self._case(root.parent.resolve() / root.name)]
-        return list(self._walk(root.resolve(), set()))
+        cases = list(self._walk(root.resolve(), set()))
+        if not cases and not any(root.rglob(OUTPUT_MARKER)):  # a shell's `*` may include an earlier output folder
+            raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", root)
+        return cases
 
     def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Case]:
         if folder.resolve() in visited:  # a link back to a folder already searched
