@@ -8,9 +8,7 @@ from typing import Any, Literal
 
 from eyebundles.bundle import DRUSEN, GLAUCOMA, run_configs
 from eyebundles.errors import InputError
-
-PathLike = str | os.PathLike[str]
-Precision = Literal["auto", "float32", "bfloat16"]
+from eyebundles.settings import PathLike, Precision, check_precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +92,7 @@ def _infer(
     device: str | None,
     **settings: Any,
 ) -> list[dict[str, Any]]:
-    from eyebundles.runtime import check_precision, checked_device
+    from eyebundles.runtime import checked_device
 
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if "" in paths or output == "":  # Path("") would be the working folder

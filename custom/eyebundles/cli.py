@@ -5,10 +5,10 @@ import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
 
 from eyebundles import api
 from eyebundles.errors import SOME_FAILED, InputError
+from eyebundles.settings import PRECISIONS
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
             command.add_argument("--no-overlays", dest="overlays", action="store_false", help="write no pictures")
         command.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: cuda if present)")
         command.add_argument(
-            "--precision", choices=get_args(api.Precision), default="auto", help="auto is bfloat16 where it is native"
+            "--precision", choices=PRECISIONS, default="auto", help="auto is bfloat16 where it is native"
         )
         command.add_argument("--no-progress", dest="progress", action="store_false", help="show no progress bar")
         return command

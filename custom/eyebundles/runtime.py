@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from eyebundles.errors import InputError, reading
-
-PRECISIONS = ("auto", "float32", "bfloat16")
+from eyebundles.settings import check_precision
 
 
 def default_device() -> torch.device:
@@ -20,11 +19,6 @@ def checked_device(name: str) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"device {name!r} is not available; use cpu or, with a GPU, cuda") from error
-
-
-def check_precision(precision: str) -> None:
-    if precision not in PRECISIONS:
-        raise InputError(f"precision is {precision!r}; use one of {', '.join(PRECISIONS)}")
 
 
 def place(network: nn.Module, device: torch.device | str) -> nn.Module:

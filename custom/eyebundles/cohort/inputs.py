@@ -1,6 +1,5 @@
 """Finding the inputs of a run."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.images import IMAGE_SUFFIXES
+from eyebundles.settings import PathLike, check_switch
 
 OUTPUT_MARKER = ".eyebundles-output"  # lies in each folder of masks or pictures that a run wrote
 # Eye images that no reader here opens: they get a failed row, where other files are only counted as skipped.
@@ -15,8 +15,6 @@ UNREAD_SUFFIXES = (
     *(".dcm", ".dicom", ".e2e", ".fda", ".fds", ".img", ".vol", ".oct", ".mat", ".nrrd", ".nhdr", ".mha", ".mhd"),
     *(".nii", ".nii.gz", ".gif", ".heic", ".avif", ".jp2", ".j2k", ".ppm", ".pgm"),
 )
-
-PathLike = str | os.PathLike[str]
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -37,8 +35,7 @@ class Inputs:
         self.suffixes = tuple(suffixes)
         self.cases: list[Case] = []
         self.skipped = 0
-        if not isinstance(stack, bool):
-            raise InputError(f"stack is {stack!r}; use True or False")
+        check_switch("stack", stack)
         if paths is None:  # MONAI builds a config to check it, without data
             return
         roots = [str(path) for path in paths] if isinstance(paths, list | tuple) else [str(paths)]

@@ -21,6 +21,9 @@ class Surfaces:
     rpe: np.ndarray
     bm: np.ndarray
 
+    def of_bscans(self, bscans: slice) -> "Surfaces":
+        return Surfaces(self.ilm[bscans], self.rpe[bscans], self.bm[bscans])
+
 
 def with_absent_row(logits: Tensor) -> Tensor:
     """Appends a logit of 0 to each column of (..., rows, columns): "the surface is not in this A-scan"."""

@@ -15,7 +15,7 @@ from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_
 from eyebundles.oct.reading import read_scan
 from eyebundles.oct.spacing import HOW_TO_GIVE, parse_spacing
 from eyebundles.oct.stack import stack_doubts
-from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, ordered_surfaces, read_surfaces
+from eyebundles.oct.surfaces import ordered_surfaces, read_surfaces
 
 
 class LoadScand(Transform):
@@ -43,8 +43,7 @@ class LoadSurfaceLabeld(Transform):
         if match is None or not int(match[1]) <= int(match[2]) < count:
             raise InputError(f"bscans is {data['bscans']!r}; use a range within 0-{count - 1}", data["source"])
         kept = slice(int(match[1]), int(match[2]) + 1)
-        label, scan = read_surfaces(data["surfaces"], data["layout"].shape), data["scan"][kept]
-        label = Surfaces(*(getattr(label, name)[kept] for name in SURFACE_NAMES))
+        label, scan = read_surfaces(data["surfaces"], data["layout"].shape).of_bscans(kept), data["scan"][kept]
         return {**data, "scan": scan, "layout": replace(data["layout"], shape=scan.shape), "label": label}
 
 

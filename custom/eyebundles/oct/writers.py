@@ -60,9 +60,8 @@ def write_overlay(case: Case, stem: Path) -> Path:
     height, (bscans, depth, _) = case["drusen_height"], case["layout"].shape
     load = np.nansum(height, 1)
     index = int(load.argmax()) if load.any() else bscans // 2
-    picture = _draw_bscan(
-        case["scan"][index], Surfaces(*(line[[index]] for line in vars(case["pred"]).values())), height[[index]]
-    )
+    shown = slice(index, index + 1)
+    picture = _draw_bscan(case["scan"][index], case["pred"].of_bscans(shown), height[shown])
     if bscans > 1:
         both = Image.new("RGB", (picture.width + depth, depth))
         both.paste(picture)

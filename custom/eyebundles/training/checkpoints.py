@@ -8,6 +8,7 @@ from ignite.engine import Engine, Events
 from ignite.handlers import Checkpoint, DiskSaver
 
 from eyebundles.errors import InputError
+from eyebundles.settings import check_switch
 
 
 class RunCheckpoints:
@@ -27,8 +28,7 @@ class RunCheckpoints:
         resume: bool = False,
     ) -> None:
         """`state` holds further parts to save; `settings` are plain values that a resumed run must share."""
-        if not isinstance(resume, bool):
-            raise InputError(f"resume is {resume!r}; use True or False")
+        check_switch("resume", resume)
         self.folder = Path(str(output_dir))
         self.network = network
         self.state = {"network": network, **state}
