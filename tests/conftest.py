@@ -7,6 +7,7 @@ from PIL import Image
 from skimage.data import retina
 
 from eyebundles.oct.phantom import make_phantom
+from helpers import write_drawn_list
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -24,6 +25,11 @@ def real_data():
 @pytest.fixture(scope="session")
 def photograph():
     return Image.fromarray(retina())
+
+
+@pytest.fixture(scope="session")
+def drawn_list(tmp_path_factory):
+    return write_drawn_list(tmp_path_factory.mktemp("photographs"))
 
 
 @pytest.fixture(scope="session")

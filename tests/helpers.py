@@ -3,6 +3,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pydicom
+import pytest
+from ignite.engine import Events
 from PIL import Image, ImageDraw, ImageFilter
 
 from eyebundles.bundle import bundle_root
@@ -31,6 +34,37 @@ def drawn_eye(cdr=0.5, centre=(330, 250), shape=(600, 800), seed=0):
     pixels = np.asarray(picture.filter(ImageFilter.GaussianBlur(1.3))) + random.normal(0, 2, (*shape, 3))
     field = ellipse(shape, np.divide(shape, 2), (shape[0] * 0.55,) * 2)
     return Image.fromarray((pixels * field[..., None]).clip(0, 255).astype(np.uint8)), disc.astype(np.uint8) + cup
+
+
+def save_dicom(path, pixels, bits=8, **attributes):
+    dataset = pydicom.Dataset()
+    dataset.SOPClassUID = pydicom.uid.OphthalmicPhotography8BitImageStorage
+    dataset.set_pixel_data(pixels, "RGB", bits)
+    dataset.update(attributes)
+    dataset.save_as(path, enforce_file_format=True)
+
+
+def write_drawn_list(folder):
+    """Eight drawn eyes and their index.csv. The first has a disc alone, and the second no mask."""
+    rows = ["image,mask,disc,glaucoma"]
+    for index, cdr in enumerate([0.3, 0.8] * 4):
+        picture, mask = drawn_eye(cdr, (250 + 15 * index, 300), seed=index)
+        picture.save(folder / f"{index}.jpg")
+        Image.fromarray(np.uint8(255) * (mask > 0) if index == 0 else mask).save(folder / f"{index}.png")
+        rows.append({0: "0.jpg,,0.png,", 1: "1.jpg,,,1"}.get(index, f"{index}.jpg,{index}.png,,{index % 2}"))
+    (folder / "index.csv").write_text("\n".join(rows))
+    return folder
+
+
+def interrupt(trainer, epoch):
+    """Run the trainer, and stop it as Ctrl-C would when that epoch starts."""
+
+    def stop():
+        raise KeyboardInterrupt
+
+    trainer.add_event_handler(Events.EPOCH_STARTED(once=epoch), stop)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.run()
 
 
 def read_table(path):

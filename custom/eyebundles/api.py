@@ -29,6 +29,30 @@ class GlaucomaResult(Result):
     vertical_cdr: float | None
     disc_height_px: int | None
     cup_height_px: int | None
+    horizontal_cdr: float | None
+    area_cdr: float | None
+    refer: bool | None
+    referral_threshold: float | None
+    side: Literal["right", "left"] | None
+    side_source: Literal["list", "header", "image"] | None
+    disc_width_px: int | None
+    cup_width_px: int | None
+    disc_area_px: int | None
+    cup_area_px: int | None
+    disc_x_px: float | None
+    disc_y_px: float | None
+    cup_x_px: float | None
+    cup_y_px: float | None
+    rim_to_disc_ratio: float | None
+    thinnest_rim_deg: int | None
+    rim_inferior_px: float | None
+    rim_superior_px: float | None
+    rim_nasal_px: float | None
+    rim_temporal_px: float | None
+    isnt_holds: bool | None
+    patient: str | None
+    cdr_asymmetry: float | None
+    rim_profile: Path | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +77,7 @@ def glaucoma(
     overlays: bool = True,
     progress: bool = True,
 ) -> list[GlaucomaResult]:
-    """Analyse whole colour fundus photographs, given as files or folders, and write the results under `output`.
+    """Analyse whole colour fundus photographs, given as files, folders or CSV lists, and write under `output`.
 
     A photograph that cannot be analysed gives a `failed` result; a missing or empty folder raises InputError.
     """

@@ -39,3 +39,10 @@ def run_configs(name: str, *configs: str, **settings: Any) -> Any:
             raise cause from None
         raise
     return parser
+
+
+def train_or_resume(name: str, output_dir: Path, *overlays: str, **settings: Any) -> None:
+    """A finished run is resumed too, which checks its settings and trains no further."""
+    run_configs(
+        name, "train", *overlays, output_dir=output_dir, resume=(output_dir / "checkpoint.pt").exists(), **settings
+    )

@@ -3,8 +3,9 @@
 import argparse
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from eyebundles import api
 from eyebundles.errors import SOME_FAILED, InputError
@@ -22,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     def add_command(name: str, summary: str, inputs: str | None) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if inputs:
-            command.add_argument("paths", nargs="+", metavar="PATH", help=f"{inputs}, or folders of them")
+            command.add_argument("paths", nargs="+", metavar="PATH", help=f"{inputs}, or folders")
             command.add_argument("-o", "--output", required=True, metavar="OUT", help="folder for the results")
             command.add_argument("--weights", metavar="FILE", help="a model.pt to use in place of the shipped one")
             command.add_argument("--no-overlays", dest="overlays", action="store_false", help="write no pictures")
@@ -33,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument("--no-progress", dest="progress", action="store_false", help="show no progress bar")
         return command
 
-    add_command("glaucoma", "disc, cup, cup-to-disc ratio and glaucoma probability", "whole fundus photographs")
+    add_command("glaucoma", "disc, cup, cup-to-disc ratio and glaucoma probability", "whole photographs, CSV lists")
     drusen = add_command("drusen", "retinal surfaces, drusen and their volume", "OCT volumes or B-scans")
     drusen.add_argument("--stack", action="store_true", help="the images of each folder are one volume")
     drusen.add_argument(
@@ -43,26 +44,68 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "-o", "--output", type=Path, default="eyebundles-demo", metavar="OUT", help="(default: %(default)s)"
     )
+
+    def add_tool(name: str, tool: Callable[..., Any], summary: str, *, writes: bool = True, **paths: str) -> None:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(tool=tool)
+        for path, meaning in paths.items():
+            command.add_argument(path, metavar=path.upper(), help=meaning)
+        if writes:
+            command.add_argument("-o", "--output", required=True, metavar="OUT", help="folder for the lists")
+
+    add_tool("import", _import, "write training lists for REFUGE and DRISHTI-GS", folder="the unpacked downloads")
+    add_tool("register", _register, "register angiograms for pre-training", pairs="a CSV list of image and angiogram")
+    runs = {"first": "an evaluation's output folder", "second": "another, on the same photographs"}
+    add_tool("compare", _compare, "test the differences between two glaucoma evaluations", writes=False, **runs)
     return parser
+
+
+def _analyse(command: str, options: dict[str, Any]) -> dict[str, str]:
+    results: Sequence[api.Result]
+    if command == "demo":
+        from eyebundles.demo import run_demo  # slow to import, as are the tools below
+
+        results = run_demo(**options)
+    else:
+        results = api.glaucoma(**options) if command == "glaucoma" else api.drusen(**options)
+    return {str(result.source): result.message for result in results if result.status == "failed"}
+
+
+def _import(folder: str, output: str) -> None:
+    from eyebundles.fundus.importing import import_sets
+
+    for path, rows in import_sets(folder, output).items():
+        masks = sum(bool(row.get("mask") or row.get("disc")) for row in rows)
+        diagnoses = sum(row["glaucoma"] is not None for row in rows)
+        print(f"{path}: {len(rows)} photographs, {masks} masks, {diagnoses} diagnoses")
+
+
+def _register(pairs: str, output: str) -> dict[str, str]:
+    from eyebundles.fundus.pairs import register_pairs
+
+    return register_pairs(pairs, output)
+
+
+def _compare(first: str, second: str) -> None:
+    from eyebundles.evaluation.markdown import comparison_table
+    from eyebundles.fundus.scores import compare_runs
+
+    print(comparison_table(compare_runs(first, second)), end="")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
-    command = options.pop("command")
+    command, tool = options.pop("command"), options.pop("tool", None)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eyebundles").setLevel(logging.INFO)
-    results: Sequence[api.Result]
     try:
-        if command == "demo":
-            from eyebundles.demo import run_demo  # slow to import
-
-            results = run_demo(**options)
-        else:
-            results = api.glaucoma(**options) if command == "glaucoma" else api.drusen(**options)
+        failures = (tool(**options) or {}) if tool else _analyse(command, options)
     except (InputError, OSError) as error:
         print(f"eyebundles: {error}", file=sys.stderr)
         return 2
-    failed = [result for result in results if result.status == "failed"]
-    for result in failed[:10]:
-        print(f"failed: {result.source}: {result.message}", file=sys.stderr)
-    return SOME_FAILED if failed else 0
+    except ModuleNotFoundError as error:
+        print(f'eyebundles: {error}; install the train extra: pip install -e ".[train]"', file=sys.stderr)
+        return 2
+    for source, message in list(failures.items())[: None if tool else 10]:  # results.csv has the rest
+        print(f"failed: {source}: {message}", file=sys.stderr)
+    return SOME_FAILED if failures else 0

@@ -12,6 +12,11 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".w
 MAX_PIXELS = 80_000_000
 
 
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"too large: {width} x {height} pixels; the limit is {MAX_PIXELS:,}")
+
+
 @contextmanager
 def open_image(path: str | Path) -> Iterator[Image.Image]:
     """Open an image without decoding it. Errors inside the block become InputErrors that name the file."""
@@ -21,8 +26,7 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
         except UnidentifiedImageError:
             raise InputError("cannot be read: damaged, or not a JPEG, PNG, TIFF, BMP or WebP image") from None
         with image:
-            if image.width * image.height > MAX_PIXELS:
-                raise InputError(f"too large: {image.width} x {image.height} pixels; the limit is {MAX_PIXELS:,}")
+            check_size(*image.size)
             yield image
 
 

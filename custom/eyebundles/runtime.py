@@ -41,14 +41,21 @@ def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
         return network(batch.to(device, memory_format=torch.channels_last)).float()
 
 
-def load_weights(network: nn.Module, path: str | Path) -> None:
-    """Load a `model.pt` strictly. MONAI's `CheckpointLoader` does the same, but a mismatch ends in a key dump."""
+def read_weights(path: str | Path) -> dict[str, Tensor]:
+    """The network's weights in a `model.pt` or a `checkpoint.pt`."""
     with reading(path):
         try:
-            weights = torch.load(path, map_location="cpu", weights_only=True)
+            content = torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:  # torch's message advises loading it unsafely
             raise InputError("not a file of weights") from error
+        if not isinstance(content, dict):
+            raise InputError("not a file of weights")
+    return content.get("network", content)
+
+
+def load_weights(network: nn.Module, path: str | Path) -> None:
+    """Load weights strictly. MONAI's `CheckpointLoader` does the same, but a mismatch ends in a key dump."""
     try:
-        network.load_state_dict(weights, strict=True)
-    except (RuntimeError, TypeError) as error:
+        network.load_state_dict(read_weights(path), strict=True)
+    except RuntimeError as error:
         raise InputError(f"these are not weights of this bundle's {type(network).__name__}", path) from error

@@ -39,7 +39,7 @@ def test_evaluation_scores_the_pipeline_that_users_run(bundle):
         steps = [step for step in getattr(built, "transforms", [built]) if "Label" not in type(step).__name__]
         return [(type(step), vars(step)) for step in steps]
 
-    assert inference["network_def"] == train["network_def"]
+    assert repr(inference.get_parsed_content("network_def")) == repr(train.get_parsed_content("network_def"))
     for part in ("preprocessing", "inferer", "postprocessing"):
         assert described(inference, part) == described(train, f"validate#{part}")
 

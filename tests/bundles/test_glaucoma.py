@@ -5,7 +5,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageFilter, ImageOps
 from skimage import data
 
 import eyebundles
-from helpers import dice, drawn_eye
+from helpers import dice, drawn_eye, read_table, save_dicom
 
 
 def analyse(folder, pictures, **options):
@@ -118,3 +118,39 @@ def test_the_fast_paths_agree_with_float32(tmp_path, photograph, options):
     fast = analyse(tmp_path / "fast", {"a.bmp": photograph}, **options)["a.bmp"]
     assert fast.vertical_cdr == pytest.approx(exact.vertical_cdr, abs=0.01)
     assert fast.glaucoma_probability == pytest.approx(exact.glaucoma_probability, abs=0.01)
+
+
+def test_a_list_gives_sides_and_asymmetry_and_a_wrong_side_is_doubted(tmp_path, photograph):
+    photograph.save(tmp_path / "left.bmp")  # published as a left eye
+    ImageOps.mirror(photograph).save(tmp_path / "right.bmp")
+    save_dicom(tmp_path / "wrong.dcm", np.asarray(photograph), ImageLaterality="R", PatientName="Secret")
+    drawn_eye(0.8)[0].save(tmp_path / "drawn.png")
+    rows = [
+        "image,patient,side",
+        "left.bmp,007,OS",
+        "drawn.png,007,OD",
+        "right.bmp,=1+1,",
+        "wrong.dcm,,",
+        "gone.jpg,9,",
+    ]
+    (tmp_path / "eyes.csv").write_text("\n".join(rows))
+    left, drawn, right, wrong, gone = eyebundles.glaucoma(tmp_path / "eyes.csv", tmp_path / "out")
+    assert [(eye.side, eye.side_source) for eye in (left, right, wrong, gone)] == [
+        ("left", "list"),
+        ("right", "image"),
+        ("right", "header"),
+        (None, None),
+    ]
+    assert (left.status, wrong.status, gone.status, gone.patient) == ("ok", "review", "failed", "9")
+    assert wrong.message == "the header says right eye, the image left"
+    assert left.cdr_asymmetry == drawn.cdr_asymmetry == drawn.vertical_cdr - left.vertical_cdr
+    assert right.rim_nasal_px == pytest.approx(left.rim_nasal_px, abs=2)
+    assert (left.refer, drawn.refer) == (False, True)
+
+    table = read_table(tmp_path / "out/results.csv")
+    assert [row["patient"] for row in table] == ["007", "007", "'=1+1", "", "9"]
+    assert float(table[0]["cdr_asymmetry"]) == pytest.approx(left.cdr_asymmetry, abs=1e-5)
+    ratios = [float(ray["rim_px"]) / float(ray["disc_diameter_px"]) for ray in read_table(left.rim_profile)]
+    assert min(ratios) == pytest.approx(left.rim_to_disc_ratio)
+    rows, columns = np.nonzero(mask_of(left))
+    assert (left.disc_x_px, left.disc_y_px) == pytest.approx((columns.mean(), rows.mean()))

@@ -28,10 +28,10 @@ def test_the_published_figures_hold(tmp_path, real_data, name, bundle):
 
 def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(real_data):
     parser = run_configs(GLAUCOMA, "train", "reproduce", dataset_dir=real_data, run=["@load_encoder"])
-    resnet = load_file(hf_hub_download(parser["encoder_weights"], "model.safetensors"))
-    encoder = parser.get_parsed_content("network_def").cpu().state_dict()
-    assert encoder["stem.0.0.weight"].equal(resnet["conv1.weight"])
-    assert encoder["stages.2.0.shortcut.1.running_var"].equal(resnet["layer3.0.downsample.1.running_var"])
+    network = parser.get_parsed_content("network_def").cpu()
+    timm = load_file(hf_hub_download(network.timm_model, "model.safetensors"))
+    assert network.stem[0].weight.equal(timm["stem.0.weight"])
+    assert network.stages[3].blocks[1].fc2.weight.equal(timm["stages.3.blocks.1.mlp.fc2.weight"][..., 0, 0])
     drusen = run_configs(DRUSEN, "train", "reproduce", dataset_dir=real_data, run=[])
     sets = {case["source"].parents[1].name for run in (parser, drusen) for case in run.get_parsed_content("cases")}
     assert len(sets) == 7

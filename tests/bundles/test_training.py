@@ -1,14 +1,16 @@
+import hashlib
+
 import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
-from PIL import Image
 
 import eyebundles
 from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
 from eyebundles.errors import InputError
+from eyebundles.fundus.networks.resnet import ResNetNet
 from eyebundles.oct.phantom import make_phantom
-from helpers import drawn_eye, monai_run, read_scores
+from helpers import interrupt, monai_run, read_scores
 
 SHORT = {
     GLAUCOMA: {"encoder_weights": False, "samples_per_epoch": 32, "batch_size": 4},
@@ -17,23 +19,15 @@ SHORT = {
 
 
 @pytest.fixture(scope="module")
-def lists(tmp_path_factory):
+def lists(tmp_path_factory, drawn_list):
     """A folder with an index.csv for each bundle, in which some labels are missing."""
-    photographs, scans = tmp_path_factory.mktemp("photographs"), tmp_path_factory.mktemp("scans")
-    rows = ["image,mask,disc,glaucoma"]
-    for index, cdr in enumerate([0.3, 0.8] * 4):
-        picture, mask = drawn_eye(cdr, (250 + 15 * index, 300), seed=index)
-        picture.save(photographs / f"{index}.jpg")
-        Image.fromarray(np.uint8(255) * (mask > 0) if index == 0 else mask).save(photographs / f"{index}.png")
-        rows.append({0: "0.jpg,,0.png,", 1: "1.jpg,,,1"}.get(index, f"{index}.jpg,{index}.png,,{index % 2}"))
-    (photographs / "index.csv").write_text("\n".join(rows))
-
+    scans = tmp_path_factory.mktemp("scans")
     for index in range(4):
         phantom = make_phantom((3, 224, 384), (11.5, 3.9, 500), seed=index)
         phantom.save(scans / f"{index}.nii")
         np.savez(scans / f"{index}.npz", **dict(list(vars(phantom.surfaces).items())[index % 2 :]))
     (scans / "index.csv").write_text("image,surfaces\n" + "".join(f"{i}.nii,{i}.npz\n" for i in range(4)))
-    return {GLAUCOMA: photographs, DRUSEN: scans}
+    return {GLAUCOMA: drawn_list, DRUSEN: scans}
 
 
 def build_trainer(bundle, lists, output, **settings):
@@ -63,14 +57,8 @@ def test_a_random_stem_is_not_frozen():
 
 @pytest.mark.parametrize("bundle", SHORT)
 def test_an_interrupted_run_resumes_and_is_never_overwritten(tmp_path, lists, bundle):
-    def interrupt():
-        raise KeyboardInterrupt
-
-    first = build_trainer(bundle, lists, tmp_path, epochs=2)
-    first.add_event_handler(Events.EPOCH_STARTED(once=2), interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        first.run()
-    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.pt"]
+    interrupt(build_trainer(bundle, lists, tmp_path, epochs=2), 2)
+    assert [path.name for path in tmp_path.glob("*.pt")] == ["checkpoint.pt"]
     with pytest.raises(InputError, match="earlier run"):
         build_trainer(bundle, lists, tmp_path, epochs=2).run()
     with pytest.raises(InputError, match=r"own settings: {'epochs': 2}"):
@@ -90,13 +78,47 @@ def test_an_interrupted_run_resumes_and_is_never_overwritten(tmp_path, lists, bu
 def test_monai_fine_tunes_and_evaluates_without_touching_the_shipped_weights(tmp_path, lists, bundle, score, least):
     weights = bundle_root(bundle) / "models/model.pt"
     shipped = weights.read_bytes()
+    configs, start = (["train", "finetune"], {}) if bundle == GLAUCOMA else (["train"], {"weights": weights})
     training = monai_run(
-        bundle, "train", dataset_dir=lists[bundle], output_dir=tmp_path, epochs=1, weights=weights, **SHORT[bundle]
+        bundle, *configs, dataset_dir=lists[bundle], output_dir=tmp_path, epochs=1, **start, **SHORT[bundle]
     )
     assert training.returncode == 0, training.stderr
-    before, after = (next(iter(torch.load(path).values())).flatten() for path in (weights, tmp_path / "model.pt"))
+    before, after = (
+        next(v for v in torch.load(path).values() if v.ndim == 4).flatten() for path in (weights, tmp_path / "model.pt")
+    )
     assert torch.cosine_similarity(before, after, dim=0) > 0.9  # the first layer is still the shipped one
     scoring = monai_run(bundle, "train", "evaluate", dataset_dir=lists[bundle], output_dir=tmp_path)
     assert scoring.returncode == 0, scoring.stderr
     assert read_scores(tmp_path)[score] > least
     assert weights.read_bytes() == shipped
+
+
+def test_the_resnet_keeps_the_layout_of_stored_version_1_weights():
+    layout = [(name, tuple(weight.shape)) for name, weight in ResNetNet().state_dict().items()]
+    assert hashlib.sha256(repr(layout).encode()).hexdigest()[:16] == "67be8492dd3e3329"
+
+
+def test_a_version_1_run_resumes_and_its_weights_bring_their_own_network(tmp_path, lists):
+    interrupt(build_trainer(GLAUCOMA, lists, tmp_path, epochs=2, encoder="resnet18"), 2)
+    state = torch.load(tmp_path / "checkpoint.pt")
+    assert [group["task"] for group in state["optimizer"]["param_groups"]] == ["segmentation", "classification"]
+    version_1 = ("network", "optimizer", "lr_scheduler", "trainer", "settings")
+    torch.save({name: state[name] for name in version_1}, tmp_path / "checkpoint.pt")
+    build_trainer(GLAUCOMA, lists, tmp_path, epochs=2, resume=True).run()
+    parser = run_configs(GLAUCOMA, "inference", weights=tmp_path / "model.pt", run=["@load_weights"])
+    inferer = parser.get_parsed_content("inferer")
+    assert (inferer.view_px, inferer.disc_diameters) == (160, 2.2)
+
+
+def test_fine_tuning_refits_the_calibration_or_drops_it(tmp_path, lists, monkeypatch):
+    def calibration_after(name, validation_share):
+        settings = {"dataset_dir": lists[GLAUCOMA], "output_dir": tmp_path / name, "samples_per_epoch": 4}
+        run_configs(
+            GLAUCOMA, "train", "finetune", epochs=1, prevalence=0.3, validation_share=validation_share, **settings
+        )
+        return eyebundles.glaucoma(lists[GLAUCOMA] / "3.jpg", tmp_path / name, weights=tmp_path / name / "model.pt")[0]
+
+    monkeypatch.setattr("eyebundles.fundus.calibration.MIN_CASES", 2)
+    assert calibration_after("refitted", 0.8).refer is True
+    assert torch.load(tmp_path / "refitted/model.pt")["calibration"][3] == pytest.approx(0.3)
+    assert calibration_after("dropped", 0).refer is None

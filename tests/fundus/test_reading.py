@@ -5,8 +5,8 @@ from PIL import Image
 from eyebundles import images
 from eyebundles.errors import InputError
 from eyebundles.fundus.field import find_field
-from eyebundles.fundus.reading import read_mask, read_photograph
-from helpers import drawn_eye, ellipse
+from eyebundles.fundus.reading import read_photograph
+from helpers import drawn_eye, ellipse, save_dicom
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
@@ -15,7 +15,7 @@ def test_a_reduced_photograph_keeps_its_grid(tmp_path, suffix, size, scale):
     picture = Image.new("RGB", size)
     picture.paste("white", (64, 32, 160, 96))
     picture.save(tmp_path / f"a{suffix}", quality=100)
-    pixels, frame = read_photograph(tmp_path / f"a{suffix}", 100)
+    pixels, frame, _ = read_photograph(tmp_path / f"a{suffix}", 100)
     rows, columns = np.nonzero(pixels[..., 1] > 127)
     assert (frame.shape, frame.scale) == (size[::-1], scale)
     assert [scale * px for px in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)] == [64, 32, 160, 96]
@@ -36,19 +36,16 @@ def test_the_field_excludes_margins_and_text():
     assert [rows.start, rows.stop, columns.start, columns.stop] == pytest.approx([20, 381, 240, 601], abs=4)
 
 
-@pytest.mark.parametrize(("coding", "mode"), [((0, 1, 2), "L"), ((255, 128, 0), "L"), ((255, 128, 0), "RGB")])
-def test_mask_codings_read_alike(tmp_path, coding, mode):
-    _, mask = drawn_eye()
-    Image.fromarray(np.array(coding, np.uint8)[mask]).convert(mode).save(tmp_path / "a.png")
-    assert np.array_equal(read_mask(tmp_path / "a.png", mask.shape), mask)
+def test_a_dicom_photograph_gives_its_pixels_and_side(tmp_path):
+    pixels = np.asarray(drawn_eye()[0])
+    save_dicom(tmp_path / "a.dcm", pixels, ImageLaterality="L")
+    save_dicom(tmp_path / "b.DCM", pixels.astype(np.uint16) * 16 + 7, bits=12)
+    for name, side in {"a.dcm": "left", "b.DCM": None}.items():
+        photograph = read_photograph(tmp_path / name, 640)
+        assert np.array_equal(photograph.pixels, pixels)
+        assert photograph.side == side
 
 
-@pytest.mark.parametrize(
-    ("coding", "disc_only"),
-    [((0, 128, 255), False), ((0, 255, 255), False), ((0, 1, 1), False), ((255, 0, 0), True), ((0, 1, 2), True)],
-)
-def test_an_unknown_mask_coding_is_refused_with_its_values(tmp_path, coding, disc_only):
-    _, mask = drawn_eye()
-    Image.fromarray(np.array(coding, np.uint8)[mask]).save(tmp_path / "a.png")
-    with pytest.raises(InputError, match=r"a\.png: has the values \[0, "):
-        read_mask(tmp_path / "a.png", mask.shape, disc_only=disc_only)
+def test_a_real_infrared_dicom_is_refused(real_data):
+    with pytest.raises(InputError, match="not a colour fundus photograph"):
+        read_photograph(real_data / "fundus/samples/spectralis-infrared.dcm", 640)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,7 +30,7 @@ def test_a_list_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
     ("text", "message"),
     [
         ("image;glaucoma\neyes/a.jpg;1", "comma-separated"),
-        ("image,diagnosis\neyes/a.jpg,1", "any of mask, glaucoma"),
+        ("image,grade\neyes/a.jpg,1", "any of mask, glaucoma"),
         ("image,glaucoma\neyes/a.jpg,suspect", "line 2: glaucoma is 'suspect'"),
         ("image,glaucoma\neyes/a.jpg,1\neyes/c.jpg,1", "line 3: image eyes/c.jpg does not exist"),
         ("image,glaucoma\neyes/a.jpg,0,5", "more cells"),
@@ -38,6 +40,22 @@ def test_a_list_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
 def test_a_bad_list_names_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_a_decathlon_list_keeps_its_validation_patients_and_its_test_part_out_of_training(tmp_path):
+    (from_csv,) = read(tmp_path, "image,mask,diagnosis,patient\neyes/a.jpg,eyes/a.png,Glaucoma,7")
+    item = {"image": "./eyes/a.jpg", "label": "./eyes/a.png", "glaucoma": True, "patient": 7}
+    fellow = {"image": "eyes/b.jpg", "label": None, "diagnosis": 0, "patient": "8"}
+    content = {"training": [item, fellow], "validation": [fellow], "test": ["eyes/b.jpg"]}
+    (tmp_path / "dataset.json").write_text(json.dumps(content))
+    split = split_by_patient(read_lists(tmp_path, "dataset.json", files=["mask"], flags=["glaucoma"]), 0)
+    (trained,) = split["training"]
+    assert [trained[name] for name in ("image", "mask", "glaucoma", "patient")] == [
+        from_csv[name] for name in ("image", "mask", "glaucoma", "patient")
+    ]
+    assert [case["glaucoma"] for case in split["validation"]] == [0, 0]
+    with pytest.raises(InputError, match="has no label"):
+        read_lists(tmp_path, "dataset.json", files=["mask"], sections="test")
 
 
 @given(st.lists(st.sampled_from("abcdefghij"), min_size=1), st.floats(0, 0.99))

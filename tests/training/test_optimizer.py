@@ -147,3 +147,11 @@ def test_misuse_is_an_error():
     network(0)["a"].backward()
     with pytest.raises(RuntimeError, match=r"optimizer\.backward"):
         optimizer.step()
+
+
+def test_a_groups_rate_is_each_tasks_rate_times_its_scale():
+    slow, fast = (nn.Parameter(torch.zeros(())) for _ in range(2))
+    optimizer = MultiAdaptiveAdam([{"params": [slow], "lr_scale": 0.1}, {"params": [fast]}], RATES)
+    optimizer.backward({"a": slow + fast, "b": fast - slow})
+    optimizer.step()
+    assert (slow.item(), fast.item()) == pytest.approx((-0.0007, -0.013))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from eyebundles.case import Case
-from eyebundles.errors import InputError
+from eyebundles.errors import InputError, reading
 from eyebundles.images import IMAGE_SUFFIXES
+from eyebundles.lists import Row, csv_rows, listed_path, listed_side
 from eyebundles.settings import PathLike, check_switch
 
 OUTPUT_MARKER = ".eyebundles-output"  # lies in each folder of masks or pictures that a run wrote
@@ -27,12 +28,19 @@ class Inputs:
     """The `cases` under files and folders, each once and in natural order, and the number of files `skipped`.
 
     With `stack`, the images of each folder are one case. Hidden files and earlier runs' outputs are not inputs.
+    With `lists`, a CSV file among the `paths` stands for its rows: `image`, and any `patient` and `side`.
     """
 
     def __init__(
-        self, paths: PathLike | Sequence[PathLike] | None, suffixes: Sequence[str], *, stack: bool = False
+        self,
+        paths: PathLike | Sequence[PathLike] | None,
+        suffixes: Sequence[str],
+        *,
+        stack: bool = False,
+        lists: bool = False,
     ) -> None:
         self.suffixes = tuple(suffixes)
+        self.lists = lists
         self.cases: list[Case] = []
         self.skipped = 0
         check_switch("stack", stack)
@@ -41,7 +49,11 @@ class Inputs:
         roots = [str(path) for path in paths] if isinstance(paths, list | tuple) else [str(paths)]
         if not roots or not all(roots):
             raise InputError("the input path is empty")
-        found = {case["source"]: case for root in roots for case in self._search(Path(root))}
+        found: dict[Path, Case] = {}
+        for case in (case for root in roots for case in self._search(Path(root))):
+            known = found.setdefault(case["source"], case)
+            if any(known.setdefault(name, value) != value for name, value in case.items()):
+                known["failure"] = "listed twice, with different patients or sides"
         if not found:
             raise InputError("holds only the outputs of an earlier run", ", ".join(roots))
         self.cases = _stacked(list(found.values())) if stack else list(found.values())
@@ -49,12 +61,31 @@ class Inputs:
     def _search(self, root: Path) -> list[Case]:
         if not root.exists():
             raise InputError("no such file or folder", root)
+        if self.lists and root.is_file() and root.suffix.lower() == ".csv":
+            return self._listed(root.parent.resolve() / root.name)
         if not root.is_dir():
             return [self._case(root.parent.resolve() / root.name)]
         cases = list(self._walk(root.resolve(), set()))
         if not cases and not any(root.rglob(OUTPUT_MARKER)):  # a shell's `*` may include an earlier output folder
             raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", root)
         return cases
+
+    def _listed(self, path: Path) -> list[Case]:
+        try:
+            return [self._listed_case(path, *entry) for entry in csv_rows(path)] or [_failed(path, "has no rows")]
+        except InputError as error:
+            return [_failed(path, error.reason if error.place == path else str(error))]
+
+    def _listed_case(self, path: Path, place: str, row: Row) -> Case:
+        with reading(place):
+            image = listed_path(row, "image", path)
+        case = self._case(image.parent.resolve() / image.name)
+        if "patient" in row:
+            case["patient"] = row["patient"]
+        try:
+            return case | listed_side(row)
+        except InputError as error:
+            return case | {"failure": error.reason}
 
     def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Case]:
         if folder.resolve() in visited:  # a link back to a folder already searched
@@ -63,7 +94,7 @@ class Inputs:
         try:
             names = sorted((entry.name for entry in folder.iterdir()), key=natural_order)
         except OSError as error:
-            yield {"source": folder, "failure": f"the folder cannot be read: {error.strerror}"}
+            yield _failed(folder, f"the folder cannot be read: {error.strerror}")
             return
         if OUTPUT_MARKER in names:
             return
@@ -78,7 +109,11 @@ class Inputs:
     def _case(self, path: Path) -> Case:
         if path.name.lower().endswith(self.suffixes):
             return {"source": path, "image": path}
-        return {"source": path, "failure": f"this format is not supported; use {', '.join(self.suffixes)}"}
+        return _failed(path, f"this format is not supported; use {', '.join(self.suffixes)}")
+
+
+def _failed(source: Path, reason: str) -> Case:
+    return {"source": source, "failure": reason}
 
 
 def _stacked(cases: list[Case]) -> list[Case]:

@@ -14,13 +14,13 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from eyebundles.case import Case, message_of, status_of
+from eyebundles.cells import cell, open_table, write_cells
 from eyebundles.cohort.engine import map_in_threads, recording_failure
 from eyebundles.cohort.inputs import OUTPUT_MARKER, Inputs
 from eyebundles.errors import SOME_FAILED, InputError, reading
 
 logger = logging.getLogger(__name__)
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FileWriter = Callable[[Case, Path], Path]  # writes at the given path plus a suffix, and returns the whole path
 
 
@@ -34,7 +34,8 @@ def model_version(metadata_version: str, weights: str | Path) -> str:
 class ResultsWriter:
     """An Ignite handler that writes each case's files and row as it finishes, under a progress bar.
 
-    `files` maps a column to the writer of its file; `measures` names the columns taken from the case's `result`.
+    `files` maps a column to the writer of its file; `measures` names the columns taken from the case's `result`, and
+    `listed` those from its list. `across_rows` maps a column to the function that fills it once all rows are there.
     MONAI's savers name files by stem, so `a.jpg` and `a.png` would overwrite each other.
     """
 
@@ -46,6 +47,8 @@ class ResultsWriter:
         files: Mapping[str, FileWriter],
         model_version: str,
         *,
+        listed: Sequence[str] = (),
+        across_rows: Mapping[str, Callable[[list[dict[str, Any]]], None]] | None = None,
         progress: bool = True,
     ) -> None:
         self.folder = Path(str(output_dir)).resolve()
@@ -55,7 +58,9 @@ class ResultsWriter:
         self.files = files
         self.model_version = model_version
         self.progress = progress
-        self.columns = ["source", "status", "message", *measures, *files, "model_version"]
+        self.listed = listed
+        self.across_rows = across_rows or {}
+        self.columns = ["source", "status", "message", *measures, *listed, *self.across_rows, *files, "model_version"]
         self.rows: list[dict[str, Any]] = []
 
     def attach(self, engine: Engine) -> None:
@@ -84,12 +89,12 @@ class ResultsWriter:
 
     def _write_batch(self, engine: Engine) -> None:
         for row in map_in_threads(self._row, engine.state.output):  # type: ignore[arg-type]
-            self._append([self._cell(row[column]) for column in self.columns])
+            self._append([cell(row[column], self.folder) for column in self.columns])
             self.rows.append(row)
             self.bar.update()
 
     def _row(self, case: Case) -> dict[str, Any]:
-        row: dict[str, Any] = dict.fromkeys(self.columns)
+        row: dict[str, Any] = dict.fromkeys(self.columns) | {name: case.get(name) for name in self.listed}
         if "failure" not in case:
             with recording_failure(case):
                 stem = self._stem(case["source"])
@@ -100,23 +105,19 @@ class ResultsWriter:
 
     def _stem(self, source: Path) -> str:
         """The input's name, shortened, and a hash of its path and the model, so that no other result has it."""
-        digest = hashlib.sha256(os.fsencode(self._cell(source)) + self.model_version.encode()).hexdigest()
+        digest = hashlib.sha256(os.fsencode(cell(source, self.folder)) + self.model_version.encode()).hexdigest()
         return f"{source.name[:48]}-{digest[:12]}"
 
-    def _cell(self, value: object) -> str:
-        if isinstance(value, Path):
-            text = Path(os.path.relpath(value, self.folder) if value.drive == self.folder.drive else value).as_posix()
-            return f"./{text}" if text.startswith(FORMULA_STARTS) else text
-        if isinstance(value, str):
-            return f"'{value}" if value.startswith(FORMULA_STARTS) else value
-        return "" if value is None else f"{value:.6g}"
-
     def _append(self, cells: Sequence[str]) -> None:
-        with self.table.open("a", newline="", encoding="utf-8", errors="backslashreplace") as stream:
+        with open_table(self.table, "a") as stream:
             csv.writer(stream).writerow(cells)
 
     def _summarise(self) -> None:
         self.bar.close()
+        for fill in self.across_rows.values():
+            fill(self.rows)
+        if self.across_rows:
+            write_cells(self.table, self.rows)
         counts = Counter(row["status"] for row in self.rows)
         summary = ", ".join(f"{counts[status]} {status}" for status in ("ok", "review", "failed"))
         logger.info("%s, %d other files skipped: %s", summary, self.inputs.skipped, self.table)

@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from ignite.engine import Engine
 from ignite.metrics import Metric
-from monai.metrics import compute_roc_auc
 
 from eyebundles.case import Case, status_of
 
@@ -44,23 +42,3 @@ class StatusShare(CaseMetric):
 
     def __init__(self, status: str) -> None:
         super().__init__(lambda case: (status_of(case) == status, 1), pooled_ratio)
-
-
-class AreaUnderCurve(CaseMetric):
-    """ROC AUC of a result column against a yes/no label, which MONAI's handler needs on every case.
-
-    A case with no result gets the score that is worst for its label.
-    """
-
-    def __init__(self, column: str, flag: str) -> None:
-        def score(case: Case) -> tuple[float, int] | None:
-            if flag not in case:
-                return None
-            return case.get("result", {}).get(column, -math.inf if case[flag] else math.inf), case[flag]
-
-        super().__init__(score, self._area)
-
-    @staticmethod
-    def _area(pairs: list[tuple[float, int]]) -> float:
-        scores, labels = torch.tensor(pairs, dtype=torch.float64).T
-        return float(compute_roc_auc(scores, labels)) if labels.unique().numel() == 2 else math.nan  # type: ignore[arg-type]

@@ -1,97 +1,88 @@
-"""Training views of a photograph, and the variety of cameras."""
+"""Training views of a photograph."""
 
-import io
 import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from monai.networks import eval_mode
-from monai.transforms import RandomizableTransform, Transform
-from PIL import Image
-from torch import nn
+from monai.transforms import RandomizableTransform
+from torch import Tensor, nn
 
 from eyebundles.case import Case
 from eyebundles.fundus.inferer import TwoLookInferer
-from eyebundles.fundus.measures import BACKGROUND, CUP
+from eyebundles.fundus.side import side_by_position
 from eyebundles.fundus.views import Circle, Square, cut_view
 
 
-class LabelToWorkingGridd(Transform):
-    """`label` becomes the 8-bit share of disc and of cup in each pixel of `image`; `disc_circle` locates it."""
-
-    def __call__(self, data: Case) -> Case:
-        if "label" not in data:
-            return data
-        frame, (_, height, width) = data["frame"], data["image"].shape
-        shares = [
-            np.asarray(Image.fromarray(region * np.uint8(255)).reduce(frame.scale))
-            for region in (data["label"] != BACKGROUND, data["label"] == CUP)
-        ]
-        label = np.stack(shares)[:, frame.top : frame.top + height, frame.left : frame.left + width].copy()
-        return {**data, "label": torch.from_numpy(label), "disc_circle": Circle.of(label[0] > 127)}
-
-
 class RandLookd(RandomizableTransform):
-    """Cuts one of the inferer's two looks, misplaced and mis-sized a little, with a `margin` to rotate in.
+    """Cuts one of the inferer's two looks: misplaced, mis-sized, turned and mirrored, and at times with another cup.
 
-    The diagnosis is learnt from close-ups only. Where a photograph has no mask, the network in training finds
-    the disc itself, so this transform must run in the training process.
+    The diagnosis and the side are learnt from close-ups only. Where a photograph has no mask, the network in
+    training finds the disc itself, so this transform must run in the training process. MONAI's spatial transforms
+    can neither warp the cup nor change the side with a flip.
     """
 
-    def __init__(self, inferer: TwoLookInferer, network: nn.Module, whole_share: float, margin: float = 1.2) -> None:
+    MARGIN = 1.25  # room to turn in
+
+    def __init__(self, inferer: TwoLookInferer, network: nn.Module, whole_share: float, warp_share: float) -> None:
         super().__init__()
         self.inferer = inferer
         self.network = network
         self.whole_share = whole_share
-        self.margin = margin
+        self.warp_share = warp_share
 
     def __call__(self, data: Case) -> Case:
-        image, has_disc = data["image"], "label" in data
+        image, has_disc, random = data["image"], "label" in data, self.R
         disc = data["disc_circle"] if has_disc else self._locate(image)
-        whole = disc is None or (has_disc and self.R.random() < self.whole_share)
-        if whole:
-            side = max(image.shape[1:]) * 2 ** self.R.triangular(-1.3, 0, 0.4)
+        glaucoma = right_eye = math.nan
+        steps = (torch.arange(self.inferer.view_px) + 0.5) / self.inferer.view_px - 0.5
+        turn = self._turn()
+        points = torch.cartesian_prod(steps, steps).view(len(steps), len(steps), 2) @ torch.tensor(turn.T).float()
+        if disc is None or (has_disc and random.random() < self.whole_share):
+            side = max(image.shape[1:]) * 2 ** random.triangular(-1.3, 0, 0.4)
             slack = np.maximum(np.array(image.shape[1:]) - side, 0.15 * side)
-            row, column = np.array(image.shape[1:]) / 2 + slack * self.R.uniform(-0.5, 0.5, 2)
+            centre = np.array(image.shape[1:]) / 2 + slack * random.uniform(-0.5, 0.5, 2)
         else:
-            assert disc is not None
-            side = disc.diameter * self.inferer.disc_diameters * 2 ** self.R.normal(0, 0.14)
-            row, column = np.array(disc[:2]) + disc.diameter * self.R.normal(0, 0.06, 2)
-        square, view_px = Square.around(row, column, side * self.margin), round(self.inferer.view_px * self.margin)
+            side = disc.diameter * self.inferer.disc_diameters * 2 ** random.normal(0, 0.14)
+            offset = disc.diameter * random.normal(0, 0.06, 2)
+            centre, glaucoma = np.array(disc[:2]) - offset, data.get("glaucoma", math.nan)
+            if (eye := data.get("side") or side_by_position(disc, image.shape[1:])) is not None:
+                right_eye = (eye == "right") == (turn[1, 1] > 0)
+            if data["has_cup"] and random.random() < self.warp_share:
+                shrink = random.uniform(-0.35, 0.55)
+                points = self._warp_cup(points, offset / side, 0.55 * disc.diameter / side, shrink)
+                if (shrink > 0) == (glaucoma == 1):  # the new cup speaks against the diagnosis
+                    glaucoma = math.nan
+        square = Square.around(centre[0], centre[1], side * self.MARGIN)
+        grid = (points.flip(-1) * 2 / self.MARGIN)[None]
+
+        def view(pixels: Tensor) -> Tensor:
+            return F.grid_sample(cut_view(pixels, square, round(1.5 * len(steps)))[None], grid, align_corners=False)[0]
+
         return {
-            "image": cut_view(image, square, view_px),
-            "label": cut_view(data["label"], square, view_px) if has_disc else torch.zeros(2, view_px, view_px),
+            "image": view(image),
+            "label": view(data["label"]) if has_disc else torch.zeros(2, len(steps), len(steps)),
             "has_disc": has_disc,
             "has_cup": data["has_cup"],
-            "glaucoma": np.float32(math.nan if whole else data.get("glaucoma", math.nan)),
+            "glaucoma": np.float32(glaucoma),
+            "right_eye": np.float32(right_eye),
         }
 
-    def _locate(self, image: torch.Tensor) -> Circle | None:
+    def _turn(self) -> np.ndarray:
+        """A rotation, stretch and flips, as a matrix on (row, column)."""
+        angle = self.R.triangular(-0.5, 0, 0.5)
+        flips = np.where(self.R.random(2) < (0.2, 0.5), -1, 1)
+        rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+        return rotation * flips * np.exp(self.R.normal(0, 0.04, 2))
+
+    def _warp_cup(self, points: Tensor, centre: np.ndarray, radius: float, shrink: float) -> Tensor:
+        """Resize and shift the cup inside an unchanged disc, so that it must be seen and cannot be guessed."""
+        outward = points - torch.tensor(centre).float()
+        pull = (1 - outward.square().sum(-1, keepdim=True) / radius**2).clamp(min=0).square()
+        return points + pull * (shrink * outward + torch.tensor(self.R.normal(0, 0.05 * radius, 2)).float())
+
+    def _locate(self, image: Tensor) -> Circle | None:
         with eval_mode(self.network):
             (sighting,) = self.inferer.locate([image], self.network)
         return sighting.disc if sighting is not None and sighting.certainty > 0.9 else None
-
-
-class RandCamerad(RandomizableTransform):
-    """Another camera's tone curves, saturation, uneven light, resolution and JPEG compression."""
-
-    def __call__(self, data: Case) -> Case:
-        self.randomize(None)
-        if not self._do_transform:
-            return data
-        image, random = np.asarray(data["image"]), self.R
-        image = image ** np.exp(random.normal(0, 0.2) + random.normal(0, 0.12, (3, 1, 1))).astype(np.float32)
-        grey = image.mean(0)
-        image = grey + (image - grey) * random.uniform(0.7, 1.3)
-        rows, columns = np.ogrid[-1 : 1 : grey.shape[0] * 1j, -1 : 1 : grey.shape[1] * 1j]
-        down, across, outward = random.normal(0, 0.13, 3)
-        light = np.exp(down * rows + across * columns + outward * (rows**2 + columns**2 - 0.5))
-        image = image * light * np.exp(random.normal(-0.1, 0.2) + random.normal(0, [0.08, 0.1, 0.2]))[:, None, None]
-        image /= max(1, image.max() / 1.1)  # a burnt-out disc would hide what the label shows
-
-        picture = Image.fromarray((image.clip(0, 1) * 255).round().astype(np.uint8).transpose(1, 2, 0))
-        if random.random() < 0.3:
-            stream, side = io.BytesIO(), round(picture.width * random.uniform(0.45, 1.3))
-            picture.resize((side, side)).save(stream, "JPEG", quality=random.randint(40, 95))
-            picture = Image.open(stream).resize(picture.size)
-        return {**data, "image": torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255}

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from monai.inferers import Inferer
+from scipy.special import expit
 from torch import Tensor, nn
 
-from eyebundles.fundus.network import split_output
+from eyebundles.fundus.calibration import Calibration
+from eyebundles.fundus.networks.output import mirror_output, split_output
 from eyebundles.fundus.views import Circle, Square, cut_view, strongest_region
 from eyebundles.runtime import run_network
 
@@ -28,16 +30,46 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class CloseUp:
-    """A look at the disc: region logits (background, rim, cup) over `square` of the working image."""
+class Look:
+    """What the network says of `square` of the working image."""
+
+    square: Square
+    logits: Tensor  # background, rim, cup
+    glaucoma_logit: float
+    right_eye_logit: float | None = None
+    calibration: Calibration | None = None
+
+    @property
+    def head_probability(self) -> float:
+        return float(expit(self.glaucoma_logit))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloseUp(Look):
+    """A look at the disc."""
 
     sighting: Sighting
-    square: Square
-    logits: Tensor
-    glaucoma_probability: float
     region: np.ndarray  # the disc in the view
     disc: Circle  # in pixels of the working image
     misfit: float  # the larger of the disc's offset from the square's centre and its error of scale, as shares
+
+
+def sighting_of(disc_probability: np.ndarray, square: Square) -> Sighting | None:
+    # A faint peak is worth a close-up too, which then confirms or rejects it.
+    region = strongest_region(disc_probability / np.clip(disc_probability.max() / 0.9, 2 * FAINTEST_PEAK, 1))
+    if (disc := Circle.of(region)) is None:
+        return None
+    rival_share = np.count_nonzero((disc_probability > 0.5) & ~region) / np.count_nonzero(region)
+    return Sighting(disc.outside(square, len(region)), float(disc_probability[region].max()), float(rival_share))
+
+
+def close_up_of(look: Look, sighting: Sighting, target: Circle) -> CloseUp | None:
+    region = strongest_region(1 - look.logits.softmax(0)[0].numpy())
+    if (in_view := Circle.of(region)) is None:
+        return None
+    disc = in_view.outside(look.square, len(region))
+    misfit = max(math.dist(disc[:2], target[:2]) / disc.diameter, abs(math.log(disc.diameter / target.diameter)))
+    return CloseUp(**vars(look), sighting=sighting, region=region, disc=disc, misfit=misfit)
 
 
 class TwoLookInferer(Inferer):
@@ -58,45 +90,28 @@ class TwoLookInferer(Inferer):
         sightings = {index: seen for index, seen in enumerate(self.locate(inputs, network)) if seen is not None}
         close_ups: list[CloseUp | None] = [None] * len(inputs)
         targets = {index: seen.disc for index, seen in sightings.items()}
+        calibration = Calibration.of(network)
         for _ in range(MAX_CLOSE_UPS):
             if not targets:
                 break
             squares = [Square.around(row, column, size * self.disc_diameters) for row, column, size in targets.values()]
-            regions, glaucoma = self._look([inputs[index] for index in targets], squares, network, self.mirror)
-            for index, square, logits, logit in zip(targets, squares, regions, glaucoma, strict=True):
-                close_ups[index] = self._close_up(sightings[index], targets[index], square, logits, logit)
+            outputs = self._look([inputs[index] for index in targets], squares, network, self.mirror)
+            for index, square, output in zip(targets, squares, outputs.split(1), strict=True):
+                regions, glaucoma, right_eye = split_output(output)
+                side = None if right_eye is None else right_eye.item()
+                look = Look(square, regions[0], glaucoma.item(), side, calibration)
+                close_ups[index] = close_up_of(look, sightings[index], targets[index])
             targets = {index: up.disc for index in targets if (up := close_ups[index]) and up.misfit > MAX_MISFIT}
         return close_ups
 
-    def _close_up(
-        self, sighting: Sighting, target: Circle, square: Square, logits: Tensor, glaucoma_logit: Tensor
-    ) -> CloseUp | None:
-        region = strongest_region(1 - logits.softmax(0)[0].numpy())
-        if (in_view := Circle.of(region)) is None:
-            return None
-        disc = in_view.outside(square, self.view_px)
-        misfit = max(math.dist(disc[:2], target[:2]) / disc.diameter, abs(math.log(disc.diameter / target.diameter)))
-        return CloseUp(sighting, square, logits, glaucoma_logit.sigmoid().item(), region, disc, misfit)
-
     def locate(self, images: Sequence[Tensor], network: nn.Module) -> list[Sighting | None]:
         squares = [Square.holding(image) for image in images]
-        regions, _ = self._look(images, squares, network, mirror=False)
-        discs = 1 - regions.softmax(1)[:, 0].numpy()
-        return [self._sighting(disc, square) for disc, square in zip(discs, squares, strict=True)]
+        regions = split_output(self._look(images, squares, network, mirror=False)).regions
+        return list(map(sighting_of, 1 - regions.softmax(1)[:, 0].numpy(), squares))
 
-    def _sighting(self, probability: np.ndarray, square: Square) -> Sighting | None:
-        # A faint peak is worth a close-up too, which then confirms or rejects it.
-        region = strongest_region(probability / np.clip(probability.max() / 0.9, 2 * FAINTEST_PEAK, 1))
-        if (disc := Circle.of(region)) is None:
-            return None
-        rival_share = np.count_nonzero((probability > 0.5) & ~region) / np.count_nonzero(region)
-        return Sighting(disc.outside(square, self.view_px), float(probability[region].max()), float(rival_share))
-
-    def _look(
-        self, images: Sequence[Tensor], squares: Sequence[Square], network: nn.Module, mirror: bool
-    ) -> tuple[Tensor, Tensor]:
+    def _look(self, images: Sequence[Tensor], squares: Sequence[Square], network: nn.Module, mirror: bool) -> Tensor:
         views = torch.stack([cut_view(*pair, self.view_px) for pair in zip(images, squares, strict=True)])
         output = run_network(network, views, self.precision)
         if mirror:
-            output = (output + run_network(network, views.flip(-1), self.precision).flip(-1)) / 2
-        return split_output(output.cpu().contiguous())
+            output = (output + mirror_output(run_network(network, views.flip(-1), self.precision))) / 2
+        return output.cpu().contiguous()

@@ -1,41 +1,55 @@
 """The two tasks' losses, for batches in which any label may be missing."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eyebundles.fundus.network import split_output
+from eyebundles.fundus.networks.output import split_output
+
+TASKS = ("segmentation", "classification")
+SIDE_WEIGHT = 0.03  # the side rides on the segmentation task, which saves a backward pass
 
 
 class GlaucomaLoss(nn.Module):
-    """Cross-entropy plus Dice for `segmentation`, smoothed cross-entropy for `classification`.
+    """Cross-entropy for both `tasks`; the paper has neither `dice` nor `label_smoothing` of the diagnosis.
 
     `label` holds each pixel's share of disc and of cup. Where the cup is not drawn, rim and cup count as one
     class, which MONAI's losses cannot express.
     """
 
-    def __init__(self, label_smoothing: float = 0.04) -> None:
+    def __init__(self, label_smoothing: float = 0.04, *, dice: bool = True, tasks: Sequence[str] = TASKS) -> None:
         super().__init__()
         self.label_smoothing = label_smoothing
+        self.dice = dice
+        self.tasks = tasks
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
-        regions, glaucoma = split_output(output)
+        regions, glaucoma, right_eye = split_output(output)
         drawn, diagnosed = batch["has_disc"], ~batch["glaucoma"].isnan()
-        losses: dict[str, Tensor | None] = {"segmentation": None, "classification": None}
-        if drawn.any():
-            losses["segmentation"] = self._segmentation(regions[drawn], batch["label"][drawn], batch["has_cup"][drawn])
-        if diagnosed.any():
-            target = batch["glaucoma"][diagnosed] * (1 - self.label_smoothing) + self.label_smoothing / 2
-            losses["classification"] = F.binary_cross_entropy_with_logits(glaucoma[diagnosed], target)
+        losses: dict[str, Tensor | None] = dict.fromkeys(TASKS)
+        if "segmentation" in self.tasks and drawn.any():
+            loss = self.segmentation(regions[drawn], batch["label"][drawn], batch["has_cup"][drawn])
+            if right_eye is not None and (sided := ~batch["right_eye"].isnan()).any():
+                side = F.binary_cross_entropy_with_logits(right_eye[sided], batch["right_eye"][sided] * 0.98 + 0.01)
+                loss = loss + SIDE_WEIGHT * side
+            losses["segmentation"] = loss
+        if "classification" in self.tasks and diagnosed.any():
+            losses["classification"] = self.classification(glaucoma[diagnosed], batch["glaucoma"][diagnosed])
         return losses
 
-    @staticmethod
-    def _segmentation(logits: Tensor, label: Tensor, has_cup: Tensor) -> Tensor:
+    def classification(self, logits: Tensor, ill: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(logits, ill * (1 - self.label_smoothing) + self.label_smoothing / 2)
+
+    def segmentation(self, logits: Tensor, label: Tensor, has_cup: Tensor) -> Tensor:
         log_background, log_rim, log_cup = logits.contiguous().log_softmax(1).unbind(1)
         log_disc = torch.logaddexp(log_rim, log_cup)
         disc, cup = label.unbind(1)
         inside = torch.where(has_cup[:, None, None], (disc - cup) * log_rim + cup * log_cup, disc * log_disc)
         cross_entropy = -((1 - disc) * log_background + inside).mean()
+        if not self.dice:
+            return cross_entropy
 
         def dice_loss(log_probability: Tensor, truth: Tensor) -> Tensor:
             probability = log_probability.exp()

@@ -1,4 +1,4 @@
-"""From the close-up's logits to a mask on the photograph's own grid."""
+"""From a look's logits to a mask on the photograph's own grid."""
 
 import numpy as np
 import torch
@@ -14,17 +14,33 @@ def on_photograph(square: Square, frame: Frame) -> Square:
     return Square(*(frame.scale * px for px in (square.top + frame.top, square.left + frame.left, square.side)))
 
 
-def draw_mask(logits: Tensor, square: Square, frame: Frame) -> np.ndarray:
-    """One disc without holes and, inside it, at most one cup without holes."""
-    square = on_photograph(square, frame)
+def _enlarged(maps: Tensor, square: Square, frame: Frame) -> Tensor:
+    return F.interpolate(maps[None], (square.side * frame.scale,) * 2, mode="bilinear", antialias=True)[0]
+
+
+def placed(patch: np.ndarray, square: Square, frame: Frame) -> np.ndarray:
+    """The whole photograph's array, 0 outside the square that `patch` covers."""
+    whole = np.zeros(frame.shape, patch.dtype)
+    in_photograph, in_square = on_photograph(square, frame).overlap(*frame.shape)
+    whole[in_photograph] = patch[in_square]
+    return whole
+
+
+def region_probabilities(logits: Tensor, square: Square, frame: Frame) -> np.ndarray:
+    """The probability of the disc and of the cup over the square, in the photograph's pixels."""
     background, rim, cup = logits
     odds = torch.stack([torch.logaddexp(rim, cup) - background, cup - torch.logaddexp(background, rim)])
-    resized = F.interpolate(odds[None], (square.side, square.side), mode="bilinear", antialias=True)[0]
-    disc_probability, cup_probability = resized.sigmoid_().numpy()
-    disc = strongest_region(disc_probability)
-    patch = disc.astype(np.uint8) + strongest_region(cup_probability * disc)
+    return _enlarged(odds, square, frame).sigmoid_().numpy()
 
-    mask = np.zeros(frame.shape, np.uint8)
-    in_photograph, in_square = square.overlap(*frame.shape)
-    mask[in_photograph] = patch[in_square]
-    return mask
+
+def draw_mask(logits: Tensor, square: Square, frame: Frame) -> np.ndarray:
+    """One disc without holes and, inside it, at most one cup without holes."""
+    disc_probability, cup_probability = region_probabilities(logits, square, frame)
+    disc = strongest_region(disc_probability)
+    return placed(disc.astype(np.uint8) + strongest_region(cup_probability * disc), square, frame)
+
+
+def most_likely_mask(logits: Tensor, square: Square, frame: Frame) -> np.ndarray:
+    background, rim, cup = _enlarged(logits, square, frame).numpy()
+    disc = np.maximum(rim, cup) > background
+    return placed(disc.astype(np.uint8) + (disc & (cup > rim)), square, frame)

@@ -1,8 +1,12 @@
 """Measures of a disc and cup mask: (rows, columns), 0 background, 1 rim, 2 cup. The disc includes the cup."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import ndimage
 
 BACKGROUND, RIM, CUP = 0, 1, 2
+ANGLES_DEG = np.arange(0, 360, 5)  # clockwise from the top of the photograph
 
 
 def vertical_diameter_px(region: np.ndarray) -> int:
@@ -18,3 +22,77 @@ def vertical_cdr(mask: np.ndarray) -> float | None:
     """
     disc_px = vertical_diameter_px(mask != BACKGROUND)
     return vertical_diameter_px(mask == CUP) / disc_px if disc_px else None
+
+
+class Extent(NamedTuple):
+    """A region's size, and its centroid counted from 0 at the centre of the top left pixel."""
+
+    height_px: int
+    width_px: int
+    area_px: int
+    x_px: float | None
+    y_px: float | None
+
+    @classmethod
+    def of(cls, region: np.ndarray, top: int = 0, left: int = 0) -> "Extent":
+        """`top` and `left` place the array in its photograph."""
+        in_columns, in_rows = np.count_nonzero(region, axis=0), np.count_nonzero(region, axis=1)
+        if not (area := int(in_rows.sum())):
+            return cls(0, 0, 0, None, None)
+        x, y = (float(counts @ np.arange(len(counts)) / area) for counts in (in_columns, in_rows))
+        return cls(vertical_diameter_px(region), vertical_diameter_px(region.T), area, left + x, top + y)
+
+
+class RimProfile(NamedTuple):
+    """Along rays from the disc's centre, at ANGLES_DEG: the rim outside the cup, and the disc's whole diameter."""
+
+    rim_px: np.ndarray
+    disc_diameter_px: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "RimProfile":
+        disc, angles = Extent.of(mask != BACKGROUND), np.radians(ANGLES_DEG)[:, None]
+        radii = np.arange(0, max(disc.height_px, disc.width_px), 0.5)
+        rows, columns = disc.y_px - radii * np.cos(angles), disc.x_px + radii * np.sin(angles)
+
+        def reach_px(lowest: int) -> np.ndarray:
+            rays = ndimage.map_coordinates(mask >= lowest, [rows, columns], float, order=1, mode="grid-constant")
+            return ((rays >= 0.5) * (radii + 0.25)).max(1)
+
+        disc_px, cup_px = reach_px(RIM), reach_px(CUP)
+        return cls(disc_px - cup_px, disc_px + np.roll(disc_px, len(ANGLES_DEG) // 2))
+
+    def width_px(self, angle_deg: float) -> float:
+        """The mean rim width over the clock hour around an angle."""
+        return float(self.rim_px[np.abs((ANGLES_DEG - angle_deg + 180) % 360 - 180) <= 15].mean())
+
+
+def shape_measures(mask: np.ndarray, top: int = 0, left: int = 0) -> dict[str, float | None]:
+    """The three cup-to-disc ratios and the extents of disc and cup. The mask must hold a disc."""
+    disc, cup = Extent.of(mask != BACKGROUND, top, left), Extent.of(mask == CUP, top, left)
+    return {
+        "vertical_cdr": vertical_cdr(mask),
+        "horizontal_cdr": vertical_cdr(mask.T),
+        "area_cdr": cup.area_px / disc.area_px,
+        **{f"disc_{name}": value for name, value in disc._asdict().items()},
+        **{f"cup_{name}": value for name, value in cup._asdict().items()},
+    }
+
+
+def rim_measures(profile: RimProfile, side: str | None) -> dict[str, float | None]:
+    """The thinnest rim and the ISNT widths. Nasal and temporal need the side: a right eye's nose is to the right."""
+    ratios = profile.rim_px / np.maximum(profile.disc_diameter_px, 1)
+    inferior, superior = profile.width_px(180), profile.width_px(0)
+    nasal = temporal = isnt = None
+    if side is not None:
+        nasal, temporal = (profile.width_px(angle if side == "right" else -angle) for angle in (90, 270))
+        isnt = inferior >= superior >= nasal >= temporal
+    return {
+        "rim_to_disc_ratio": float(ratios.min()),
+        "thinnest_rim_deg": int(ANGLES_DEG[ratios.argmin()]),
+        "rim_inferior_px": inferior,
+        "rim_superior_px": superior,
+        "rim_nasal_px": nasal,
+        "rim_temporal_px": temporal,
+        "isnt_holds": isnt,
+    }

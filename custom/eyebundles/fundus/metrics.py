@@ -1,4 +1,4 @@
-"""REFUGE's segmentation scores as MONAI metrics and Ignite handlers."""
+"""Scores and losses as MONAI metrics and Ignite handlers."""
 
 import math
 import statistics
@@ -7,13 +7,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from monai.handlers import IgniteMetricHandler
-from monai.metrics import CumulativeIterationMetric, compute_dice
+from monai.metrics import CumulativeIterationMetric
 from monai.metrics.utils import do_metric_reduction
 from torch import Tensor
 
 from eyebundles.case import Case
 from eyebundles.evaluation.metrics import CaseMetric
-from eyebundles.fundus.measures import CUP, RIM, vertical_cdr
+from eyebundles.fundus.labels import region_shares
+from eyebundles.fundus.loss import TASKS, GlaucomaLoss
+from eyebundles.fundus.measures import BACKGROUND, CUP, RIM, vertical_cdr
+from eyebundles.fundus.scores import STATISTICS, case_scores, mean_score, predicted_mask
+from eyebundles.fundus.views import cut_view
 
 MaskPairs = tuple[list[Tensor], list[Tensor]]
 
@@ -43,7 +47,7 @@ class CDRErrorMetric(CumulativeIterationMetric):
 
     def _cdr(self, mask: Tensor) -> float | None:
         values = mask[0].detach().cpu().numpy()
-        if not np.isin(values, range(CUP + 1)).all():
+        if not ((values == BACKGROUND) | (values == RIM) | (values == CUP)).all():
             raise ValueError(f"masks must hold 0 background, 1 rim, 2 cup; found {np.unique(values)[:8].tolist()}")
         return vertical_cdr(np.moveaxis(values, self.vertical_axis, 0))
 
@@ -63,32 +67,41 @@ class MeanCDRError(IgniteMetricHandler):
         super().__init__(metric_fn=metric, output_transform=output_transform, save_details=save_details)
 
 
-def _predicted_mask(case: Case) -> np.ndarray:
-    return case["pred"] if "pred" in case else np.zeros(case["frame"].shape, np.uint8)
-
-
 def masks_with_cup(cases: Sequence[Case]) -> MaskPairs:
-    """Predicted and reference masks for `MeanCDRError`; the reference is empty where no cup was drawn."""
-    predicted = [torch.from_numpy(_predicted_mask(case))[None] for case in cases]
-    return predicted, [
-        torch.from_numpy(case["label"])[None] if case["has_cup"] else torch.zeros_like(mask)
-        for case, mask in zip(cases, predicted, strict=True)
+    """Predicted and reference masks for `MeanCDRError`; the reference is empty where no CDR can be scored."""
+    empty = np.zeros((1, 1), np.uint8)
+    pairs = [
+        (mask, case["label"]) if (mask := predicted_mask(case)) is not None and case["has_cup"] else (empty, empty)
+        for case in cases
     ]
+    return [torch.from_numpy(mask)[None] for mask, _ in pairs], [torch.from_numpy(label)[None] for _, label in pairs]
 
 
-class RegionDice(CaseMetric):
-    """Dice of the `disc` or the `cup` per photograph, then the mean; a failed photograph scores 0.
+class SetScore(CaseMetric):
+    """One of `STATISTICS`, or `mean_score`.
 
-    MONAI's `MeanDice` cannot tell a missing label from an empty one, and reports 0 when there are none.
+    MONAI's `MeanDice` and `ROCAUC` need the label on every case, and cannot tell a missing one from an empty one.
     """
 
-    def __init__(self, region: str) -> None:
-        lowest = {"disc": RIM, "cup": CUP}[region]
+    def __init__(self, name: str) -> None:
+        super().__init__(case_scores, mean_score if name == "mean_score" else STATISTICS[name].value)
 
+
+class ValidationLoss(CaseMetric):
+    """The mean of one task's training loss over the looks of the inferer."""
+
+    def __init__(self, loss: GlaucomaLoss, task: str) -> None:
         def score(case: Case) -> float | None:
-            if "label" not in case or (lowest == CUP and not case["has_cup"]):
+            if (
+                task not in loss.tasks
+                or "look" not in case
+                or ("label" if task == TASKS[0] else "glaucoma") not in case
+            ):
                 return None
-            masks = (torch.from_numpy(mask >= lowest)[None, None] for mask in (_predicted_mask(case), case["label"]))
-            return float(compute_dice(*masks, ignore_empty=False))  # type: ignore[misc,arg-type]
+            look = case["look"]
+            if task == "classification":
+                return float(loss.classification(*torch.tensor([look.glaucoma_logit, case["glaucoma"]])))
+            label = cut_view(region_shares(case), look.square, look.logits.shape[-1])
+            return float(loss.segmentation(look.logits[None], label[None], torch.tensor([case["has_cup"]])))
 
         super().__init__(score, statistics.fmean)

@@ -29,7 +29,7 @@ class DiscSigns:
 
     @classmethod
     def of(cls, case: Case) -> "DiscSigns":
-        close_up: CloseUp = case["close_up"]
+        close_up: CloseUp = case["look"]
         disc, background = close_up.region, close_up.logits.softmax(0)[0].numpy()
         red, green, blue = view = cut_view(case["image"], close_up.square, len(disc)).numpy()
         brightness = np.pad(view.max(0), 2)
@@ -47,7 +47,7 @@ class ReviewDiscd(Transform):
     """Fails an image that shows no disc, and adds a doubt for each sign that its measures may be wrong."""
 
     def __call__(self, data: Case) -> Case:
-        close_up: CloseUp = data["close_up"]
+        close_up: CloseUp = data["look"]
         signs, sighting = DiscSigns.of(data), close_up.sighting
         diameter_px = close_up.disc.diameter * data["frame"].scale
         height, width = data["image"].shape[1:]
@@ -68,4 +68,4 @@ class ReviewDiscd(Transform):
             f"the disc is only {diameter_px:.0f} px wide": diameter_px < MIN_DISC_PX,
             "no cup found": data["result"]["vertical_cdr"] == 0,
         }
-        return {**data, "doubts": [doubt for doubt, holds in checks.items() if holds]}
+        return {**data, "doubts": [*(doubt for doubt, holds in checks.items() if holds), *data["doubts"]]}

@@ -1,5 +1,6 @@
 """The steps of the glaucoma pipeline, as MONAI transforms of a case."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -8,9 +9,11 @@ from monai.transforms import Transform
 from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
 from eyebundles.fundus.field import darken_margins, find_field
+from eyebundles.fundus.inferer import CloseUp
 from eyebundles.fundus.masks import draw_mask, on_photograph
-from eyebundles.fundus.measures import BACKGROUND, CUP, vertical_cdr, vertical_diameter_px
-from eyebundles.fundus.reading import read_mask, read_photograph
+from eyebundles.fundus.measures import RimProfile, rim_measures, shape_measures
+from eyebundles.fundus.reading import read_photograph
+from eyebundles.fundus.side import side_in_image
 
 
 class LoadFundusd(Transform):
@@ -21,44 +24,62 @@ class LoadFundusd(Transform):
 
     def __call__(self, data: Case) -> Case:
         with reading(data["image"]):
-            pixels, frame = read_photograph(data["image"], self.working_side_px)
+            pixels, frame, side = read_photograph(data["image"], self.working_side_px)
             pixels = darken_margins(pixels)
             rows, columns = find_field(pixels)
         image = torch.from_numpy(pixels[rows, columns].copy()).permute(2, 0, 1)
-        return {**data, "image": image, "frame": replace(frame, top=rows.start, left=columns.start)}
-
-
-class LoadDiscLabeld(Transform):
-    """Reads the list's `mask` or `disc` file, if any, into `label`. `has_cup` is False for a disc alone."""
-
-    def __call__(self, data: Case) -> Case:
-        if (path := data.get("mask", data.get("disc"))) is None:
-            return {**data, "has_cup": False}
-        has_cup = "mask" in data
-        return {**data, "label": read_mask(path, data["frame"].shape, disc_only=not has_cup), "has_cup": has_cup}
+        frame = replace(frame, top=rows.start, left=columns.start)
+        return {**data, "image": image, "frame": frame, "header_side": side}
 
 
 class DrawMaskd(Transform):
-    """`pred` becomes the mask on the photograph's grid; the inferer's output moves to `close_up`."""
+    """`pred` becomes the mask on the photograph's grid; the inferer's output moves to `look`."""
 
     def __call__(self, data: Case) -> Case:
         if (close_up := data["pred"]) is None:
             raise InputError("no optic disc found")
-        return {**data, "close_up": close_up, "pred": draw_mask(close_up.logits, close_up.square, data["frame"])}
+        return {**data, "look": close_up, "pred": draw_mask(close_up.logits, close_up.square, data["frame"])}
+
+
+class TellSided(Transform):
+    """Takes the eye's side from the list, else the header, else the image. Any disagreement is a doubt."""
+
+    def __call__(self, data: Case) -> Case:
+        close_up: CloseUp = data["look"]
+        seen = side_in_image(close_up.right_eye_logit, close_up.disc, data["image"].shape[1:])
+        sides = {"list": data.get("side"), "header": data["header_side"], "image": seen}
+        known = {source: side for source, side in sides.items() if side is not None}
+        source, side = next(iter(known.items()), (None, None))
+        doubts = [f"the {source} says {side} eye, the {other} {said}" for other, said in known.items() if said != side]
+        return {**data, "result": {"side": side, "side_source": source}, "doubts": doubts}
 
 
 class MeasureDiscd(Transform):
-    """Fills `result` from the mask."""
+    """Adds the measures of the mask to `result`, and the `rim_profile`."""
 
     def __call__(self, data: Case) -> Case:
-        in_photograph, _ = on_photograph(data["close_up"].square, data["frame"]).overlap(*data["frame"].shape)
-        mask = data["pred"][in_photograph]
-        if (cdr := vertical_cdr(mask)) is None:
+        (rows, columns), _ = on_photograph(data["look"].square, data["frame"]).overlap(*data["frame"].shape)
+        mask = data["pred"][rows, columns]
+        if not mask.any():
             raise InputError("no optic disc found")
+        profile = RimProfile.of(mask)
+        measures = shape_measures(mask, int(rows.start), int(columns.start))
+        measures |= rim_measures(profile, data["result"]["side"])
+        return {**data, "result": data["result"] | measures, "rim_profile": profile}
+
+
+class Diagnosed(Transform):
+    """Adds the probability to `result` and, where the weights are calibrated, the referral."""
+
+    def __call__(self, data: Case) -> Case:
+        close_up: CloseUp = data["look"]
+        probability, threshold = close_up.head_probability, math.nan
+        if (calibration := close_up.calibration) is not None:
+            probability = calibration.probability(close_up.glaucoma_logit, data["result"]["vertical_cdr"])
+            threshold = calibration.referral_threshold
         result = {
-            "glaucoma_probability": data["close_up"].glaucoma_probability,
-            "vertical_cdr": cdr,
-            "disc_height_px": vertical_diameter_px(mask != BACKGROUND),
-            "cup_height_px": vertical_diameter_px(mask == CUP),
+            "glaucoma_probability": None if math.isnan(probability) else probability,
+            "refer": None if math.isnan(threshold) else probability >= threshold,
+            "referral_threshold": None if math.isnan(threshold) else threshold,
         }
-        return {**data, "result": result}
+        return {**data, "result": data["result"] | result}

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from eyebundles.case import Case, status_of
 from eyebundles.fundus.masks import on_photograph
-from eyebundles.fundus.measures import CUP, RIM
+from eyebundles.fundus.measures import ANGLES_DEG, CUP, RIM
 from eyebundles.fundus.views import Square, cut_view
 
 PANEL_PX = 384
@@ -22,9 +22,16 @@ def write_mask(case: Case, stem: Path) -> Path:
     return path
 
 
+def write_rim_profile(case: Case, stem: Path) -> Path:
+    path, profile = Path(f"{stem}.csv"), case["rim_profile"]
+    header = ",".join(["angle_deg", *profile._fields])
+    np.savetxt(path, np.column_stack([ANGLES_DEG, *profile]), "%g", ",", header=header, comments="")
+    return path
+
+
 def write_overlay(case: Case, stem: Path) -> Path:
     """The whole field with the close-up's place marked, beside the close-up with disc and cup outlines."""
-    whole, square = Square.holding(case["image"]), case["close_up"].square
+    whole, square = Square.holding(case["image"]), case["look"].square
     field, close_up = (
         (cut_view(case["image"], part, PANEL_PX) * 255).byte().permute(1, 2, 0).numpy() for part in (whole, square)
     )
@@ -40,9 +47,12 @@ def write_overlay(case: Case, stem: Path) -> Path:
     draw, zoom = ImageDraw.Draw(picture), PANEL_PX / whole.side
     x, y = (square.left - whole.left) * zoom, (square.top - whole.top) * zoom
     draw.rectangle((x, y, min(x + square.side * zoom, PANEL_PX), y + square.side * zoom), outline="white")
-    caption = "CDR {vertical_cdr:.2f}   glaucoma {glaucoma_probability:.2f}".format(**case["result"])
+    result = case["result"]
+    figures = {"CDR": result["vertical_cdr"], "glaucoma": result["glaucoma_probability"]}
+    caption = [f"{name} {value:.2f}" for name, value in figures.items() if value is not None]
+    caption += [f"{result['side'] or 'unknown'} eye", status_of(case)]
     draw.rectangle((PANEL_PX, 0, 2 * PANEL_PX, 24), fill="black")
-    draw.text((PANEL_PX + 6, 3), f"{caption}   {status_of(case)}", "white", ImageFont.load_default(15))
+    draw.text((PANEL_PX + 6, 3), "   ".join(caption), "white", ImageFont.load_default(15))
     path = Path(f"{stem}.jpg")
     picture.save(path, quality=90, subsampling=0)
     return path

@@ -14,6 +14,8 @@ from eyebundles.settings import check_switch
 class RunCheckpoints:
     """Writes `checkpoint.pt` after each epoch and the weights, `model.pt`, after the last.
 
+    With a `validator`, `best.pt` holds the weights with its best key metric so far.
+
     Unlike MONAI's `CheckpointSaver` it writes atomically, saves no model after an error, and refuses a folder
     that holds an earlier run unless that run is being resumed.
     """
@@ -25,6 +27,7 @@ class RunCheckpoints:
         state: dict[str, Any],
         settings: dict[str, Any],
         *,
+        validator: Engine | None = None,
         resume: bool = False,
     ) -> None:
         """`state` holds further parts to save; `settings` are plain values that a resumed run must share."""
@@ -33,13 +36,14 @@ class RunCheckpoints:
         self.network = network
         self.state = {"network": network, **state}
         self.settings = settings
+        self.validator = validator
         self.resume = resume
 
     def attach(self, engine: Engine) -> None:
         self.state["trainer"] = engine
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._save_checkpoint)
-        engine.add_event_handler(Events.COMPLETED, self._save_model)
+        engine.add_event_handler(Events.COMPLETED, self._save_weights, "model.pt")
 
     def _start(self, engine: Engine) -> None:
         self.settings = {**self.settings, "epochs": engine.state.max_epochs, "steps": engine.state.epoch_length}
@@ -51,16 +55,22 @@ class RunCheckpoints:
             if changed := {name: old for name, old in saved["settings"].items() if old != self.settings.get(name)}:
                 raise InputError(f"resume with the run's own settings: {changed}", checkpoint)
             Checkpoint.load_objects(self.state, saved)
-        elif checkpoint.exists() or (self.folder / "model.pt").exists():
+            if self.validator is not None:
+                vars(self.validator.state).update(saved.get("best", {}))
+        elif any((self.folder / name).exists() for name in ("checkpoint.pt", "model.pt", "best.pt")):
             raise InputError("holds an earlier run; choose another output_dir, or pass --resume True", self.folder)
         self.folder.mkdir(parents=True, exist_ok=True)  # fails now rather than after an epoch
 
-    def _save_checkpoint(self) -> None:
+    def _save_checkpoint(self, engine: Engine) -> None:
         parts = {name: part.state_dict() for name, part in self.state.items()}
+        if self.validator is not None:
+            parts["best"] = {name: getattr(self.validator.state, name) for name in ("best_metric", "best_metric_epoch")}
+            if parts["best"]["best_metric_epoch"] == engine.state.epoch:
+                self._save_weights("best.pt")
         self._save({**parts, "settings": self.settings}, "checkpoint.pt")
 
-    def _save_model(self) -> None:
-        self._save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}, "model.pt")
+    def _save_weights(self, name: str) -> None:
+        self._save({key: value.cpu().contiguous() for key, value in self.network.state_dict().items()}, name)
 
     def _save(self, content: dict[str, Any], name: str) -> None:
         DiskSaver(self.folder, atomic=True, require_empty=False)(content, name)

@@ -1,9 +1,8 @@
-"""Data lists: reading them, splitting them by patient and weighting their rows."""
+"""Lists of labelled cases: reading them, splitting them by patient and weighting their rows."""
 
-import csv
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 
 import torch
@@ -11,64 +10,64 @@ from torch.utils.data import Sampler
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
-
-ANSWERS = {"1": 1, "1.0": 1, "yes": 1, "true": 1, "0": 0, "0.0": 0, "no": 0, "false": 0}
+from eyebundles.lists import ANSWERS, SECTION, Row, choice, csv_rows, decathlon_rows, listed_path, listed_side
 
 
 def read_lists(
-    dataset_dir: str | Path | None, lists: Iterable[str], *, files: Sequence[str], flags: Sequence[str] = ()
+    dataset_dir: str | Path | None,
+    lists: str | Iterable[str],
+    *,
+    files: Sequence[str],
+    flags: Sequence[str] = (),
+    sided: bool = False,
+    sections: str | Sequence[str] = ("training", "validation"),
 ) -> list[Case]:
-    """The rows of CSV lists under `dataset_dir`, with empty cells left out and `list` naming each row's origin.
+    """The rows of lists under `dataset_dir`, with empty cells left out and `list` naming each row's origin.
 
-    `image` and the label columns in `files` are paths relative to their list. `flags` are yes/no label columns.
+    `image` and the label columns in `files` are paths relative to their list. `flags` are yes/no label columns, the
+    first of which may be called `diagnosis`. With `sided`, `side` is read too. `sections` are a JSON list's.
     """
     if dataset_dir is None:
         return []
-    return [{**row, "list": name} for name in lists for row in _read_list(Path(str(dataset_dir)) / name, files, flags)]
-
-
-def _read_list(path: Path, files: Sequence[str], flags: Sequence[str]) -> list[Case]:
-    cases = []
-    with reading(path), path.open(newline="", encoding="utf-8-sig") as stream:
-        reader = csv.reader(stream)
-        header = [name.strip().lower() for name in next(reader, [])]
-        if "image" not in header or not {*files, *flags} & set(header):
-            labels = ", ".join([*files, *flags])
-            raise InputError(f"needs comma-separated columns: image, and any of {labels}; found {header}")
-        for cells in reader:
-            place = f"{path}, line {reader.line_num}"
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise InputError("has more cells than the header; quote a name that holds a comma", place)
-            if row := {name: cell.strip() for name, cell in zip(header, cells, strict=False) if cell.strip()}:
-                with reading(place):
-                    cases.append(_parse_row(row, path.parent, files, flags))
-        if not cases:
-            raise InputError("has no rows")
+    cases: list[Case] = []
+    for name in [lists] if isinstance(lists, str) else lists:
+        path, first = Path(str(dataset_dir)) / name, len(cases)
+        parts = [sections] if isinstance(sections, str) else sections
+        for place, row in decathlon_rows(path, parts, files[0]) if path.suffix.lower() == ".json" else csv_rows(path):
+            with reading(place):
+                cases.append(
+                    {**_parse_row(row, path, files, flags), **(listed_side(row) if sided else {}), "list": name}
+                )
+        if len(cases) == first:
+            raise InputError("has no rows", path)
+        if not any(case.keys() & {*files, *flags} for case in cases[first:]):
+            raise InputError(f"has no label; fill any of {', '.join([*files, *flags])}", path)
     return cases
 
 
-def _parse_row(row: dict[str, str], folder: Path, files: Sequence[str], flags: Sequence[str]) -> Case:
-    if "image" not in row:
-        raise InputError("names no image")
-    case: Case = {name: row[name] for name in ("bscans",) if name in row}
-    case["patient"] = row.get("patient", row["image"].replace("\\", "/"))
-    for name in {"image", *files} & row.keys():
-        case[name] = folder / row[name].replace("\\", "/")
+def _parse_row(row: Row, path: Path, files: Sequence[str], flags: Sequence[str]) -> Case:
+    case: Case = {name: row[name] for name in ("bscans", SECTION) if name in row}
+    for name in ["image", *(name for name in files if name in row)]:
+        case[name] = listed_path(row, name, path)
         if not case[name].is_file():
             raise InputError(f"{name} {row[name]} does not exist")
-    for name in row.keys() & flags:
-        if row[name].lower() not in ANSWERS:
-            raise InputError(f"{name} is {row[name]!r}; use 1 or 0, yes or no, or leave it empty")
-        case[name] = ANSWERS[row[name].lower()]
-    return {**case, "source": case["image"]}
+    if flags and "diagnosis" in row:
+        row = {flags[0]: row["diagnosis"], **row}
+    for name in flags:
+        case |= choice(row, name, ANSWERS, "1 or 0, yes or no")
+    return {**case, "patient": row.get("patient", row["image"].replace("\\", "/")), "source": case["image"]}
 
 
 def split_by_patient(cases: Sequence[Case], validation_share: float) -> dict[str, list[Case]]:
-    """`training` and `validation` cases, split in an order that depends on the patients' names alone."""
+    """`training` and `validation` cases, split in an order that depends on the patients' names alone.
+
+    Where a list has a validation section, the patients in it are held out in place of a share.
+    """
     if not 0 <= validation_share < 1:
         raise InputError(f"validation_share is {validation_share}; it must be at least 0 and below 1")
     patients = sorted({case["patient"] for case in cases}, key=lambda name: hashlib.sha256(name.encode()).digest())
-    held_out = set(patients[: min(round(validation_share * len(patients)), len(patients) - 1)])
+    held_out = {case["patient"] for case in cases if case.get(SECTION) == "validation"}
+    held_out = held_out or set(patients[: min(round(validation_share * len(patients)), len(patients) - 1)])
     return {
         "training": [case for case in cases if case["patient"] not in held_out],
         "validation": [case for case in cases if case["patient"] in held_out],
@@ -95,25 +94,44 @@ def sampling_weights(
     return [weight(case["list"], case.get(flag)) for case in cases]
 
 
+def _require(cases: Sized) -> None:
+    if not len(cases):
+        raise InputError("there is nothing to train on; give the folder of index.csv with --dataset_dir")
+
+
+class EpochSampler(Sampler[int]):
+    """Draws every case once an epoch. Unlike torch's `RandomSampler`, it can be built before there is data."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases = cases
+
+    def __len__(self) -> int:
+        return max(1, len(self.cases))
+
+    def __iter__(self) -> Iterator[int]:
+        _require(self.cases)
+        return iter(torch.randperm(len(self.cases)).tolist())
+
+
 class ListSampler(Sampler[int]):
     """Draws `samples` cases an epoch by `sampling_weights`. Unlike torch's, it can be built before there is data."""
 
     def __init__(
         self,
         cases: Sequence[Case],
-        list_shares: Mapping[str, float],
+        list_shares: str | Mapping[str, float],
         samples: int,
         *,
         flag: str = "",
         positive_share: float = 0.5,
     ) -> None:
-        self.weights = sampling_weights(cases, list_shares, flag, positive_share)
+        shares = {list_shares: 1.0} if isinstance(list_shares, str) else list_shares
+        self.weights = sampling_weights(cases, shares, flag, positive_share)
         self.samples = samples
 
     def __len__(self) -> int:
         return self.samples
 
     def __iter__(self) -> Iterator[int]:
-        if not self.weights:
-            raise InputError("there is nothing to train on; give the folder of index.csv with --dataset_dir")
+        _require(self.weights)
         return iter(torch.multinomial(torch.tensor(self.weights), self.samples, replacement=True).tolist())

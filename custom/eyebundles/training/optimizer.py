@@ -13,6 +13,7 @@ class MultiAdaptiveAdam(torch.optim.Adam):
     Each task is a parameter group of aliases: tensors that share the parameters' memory but hold their own
     `grad` and state. Schedulers, `state_dict` and `GradScaler` therefore see an ordinary Adam with one group
     per task. An Adam update does not depend on the parameter's value, so applying the groups in turn is Eq. 6.
+    `params` may be dictionaries of `params` and `lr_scale`; each task then has a group for each of them.
 
     >>> weight = torch.nn.Parameter(torch.zeros(()))
     >>> optimizer = MultiAdaptiveAdam([weight], {"loud": 0.1, "quiet": 0.1})
@@ -24,7 +25,7 @@ class MultiAdaptiveAdam(torch.optim.Adam):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Iterable[Tensor] | Iterable[dict[str, Any]],
         learning_rates: Mapping[str, float],
         *,
         betas: tuple[float, float] = (0.9, 0.999),
@@ -32,12 +33,16 @@ class MultiAdaptiveAdam(torch.optim.Adam):
     ) -> None:
         if not learning_rates or not all(rate >= 0 for rate in learning_rates.values()):
             raise ValueError(f"learning_rates must map each task to a rate of 0 or more, got {learning_rates!r}")
-        self.shared = list(params)
+        given: list[Any] = list(params)
+        parts: list[dict[str, Any]] = given if given and isinstance(given[0], dict) else [{"params": given}]
+        scaled = [(list(part["params"]), part.get("lr_scale", 1)) for part in parts]
+        self.shared = [parameter for parameters, _ in scaled for parameter in parameters]
         if not self.shared:
             raise ValueError("optimizer got an empty parameter list")
         groups = [
-            {"task": task, "lr": rate, "params": [parameter.detach() for parameter in self.shared]}
+            {"task": task, "lr": rate * scale, "params": [parameter.detach() for parameter in parameters]}
             for task, rate in learning_rates.items()
+            for parameters, scale in scaled
         ]
         super().__init__(groups, betas=betas, eps=eps, foreach=True)
 
@@ -49,7 +54,9 @@ class MultiAdaptiveAdam(torch.optim.Adam):
 
         A task that is absent or None gets no gradient, so `step` leaves its state alone and makes no update for it.
         """
-        aliases = {group["task"]: group["params"] for group in self.param_groups}
+        aliases: dict[str, list[Tensor]] = {}
+        for group in self.param_groups:
+            aliases.setdefault(group["task"], []).extend(group["params"])
         if unknown := losses.keys() - aliases.keys():
             raise ValueError(f"unknown tasks {sorted(unknown)}; this optimizer has {list(aliases)}")
         labelled = [(task, loss) for task, loss in losses.items() if loss is not None]

@@ -1,5 +1,6 @@
 """An Ignite trainer for losses that come one per task."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -25,12 +26,13 @@ class PrecisionInferer(Inferer):
 class MultiTaskTrainer(SupervisedTrainer):
     """Trains on `loss_function(prediction, batch)`, which maps each task to its loss, or to None without labels.
 
-    `MultiAdaptiveAdam` gets the losses apart, which MONAI's trainer cannot do; any other optimizer gets their sum.
-    `state.metrics` holds each task's mean loss at the end of an epoch.
+    `MultiAdaptiveAdam` gets the losses apart, which MONAI's trainer cannot do; any other optimizer gets their sum
+    under `task_weights`. `state.metrics` holds each task's mean loss at the end of an epoch.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, *, task_weights: Mapping[str, float] | None = None, **kwargs: Any) -> None:
         super().__init__(decollate=False, **kwargs)
+        self.task_weights = task_weights or {}
         self.epoch_losses: dict[str, list[Tensor]] = {}
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
@@ -42,7 +44,7 @@ class MultiTaskTrainer(SupervisedTrainer):
         if isinstance(self.optimizer, MultiAdaptiveAdam):
             self.optimizer.backward(losses)
         elif losses:
-            torch.stack(list(losses.values())).sum().backward()
+            torch.stack([self.task_weights.get(task, 1) * loss for task, loss in losses.items()]).sum().backward()
         self.optimizer.step()
         self.state.output = {task: loss.detach() for task, loss in losses.items()}
         self._record_losses()

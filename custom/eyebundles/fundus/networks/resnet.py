@@ -1,11 +1,14 @@
-"""The compact multi-task network: Hervella et al.'s design on the first three stages of a ResNet-18."""
+"""A compact network on the first three stages of a ResNet-18: the one in weights of format version 1."""
 
 import itertools
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eyebundles.fundus.networks.compact import CompactNet, standardise
+from eyebundles.fundus.networks.output import join_output
 from eyebundles.layers import ConvBlock
 
 
@@ -21,21 +24,24 @@ class ResidualBlock(nn.Module):
         return torch.relu_(self.second(self.first(features)) + self.shortcut(features))
 
 
-def standardise(views: Tensor) -> Tensor:
-    """Zero mean and unit spread for each colour channel, over the pixels that are not black margin."""
-    lit = (views.sum(1, keepdim=True) > 0.06).to(views.dtype)
-    count = lit.sum((2, 3), keepdim=True).clamp(min=1)
-    centred = views - (views * lit).sum((2, 3), keepdim=True) / count
-    spread = ((centred.square() * lit).sum((2, 3), keepdim=True) / count).sqrt()
-    return (centred / (spread + 0.02)).clamp(min=-4)
+class ResNetNet(CompactNet):
+    """Sides are multiples of 16. Returns four maps of logits: background, rim, cup and glaucoma."""
 
-
-class GlaucomaNet(nn.Module):
-    """One encoder-decoder for segmentation, and a mini-encoder on the decoder's maps for the diagnosis.
-
-    Takes RGB in 0..1 with sides that are multiples of 16. Returns four maps of logits: background, rim, cup, and
-    the glaucoma logit repeated at every pixel. MONAI's shape check and exporters need a single tensor.
-    """
+    view_px = 160
+    disc_diameters = 2.2
+    timm_model = "timm/resnet18.a1_in1k"
+    timm_names = {  # noqa: RUF012
+        "stem.0.0": "conv1",
+        "stem.0.1": "bn1",
+        "stages.0": "layer1",
+        "stages.1": "layer2",
+        "stages.2": "layer3",
+        "first.0": "conv1",
+        "first.1": "bn1",
+        "second.0": "conv2",
+        "second.1": "bn2",
+        "shortcut": "downsample",
+    }
 
     def __init__(self, decoder_widths: tuple[int, int, int] = (128, 64, 32), dropout: float = 0.2) -> None:
         super().__init__()
@@ -66,9 +72,7 @@ class GlaucomaNet(nn.Module):
         head = self.head_middle(torch.cat([F.avg_pool2d(fine, 2), middle], 1))
         head = self.head_deep(torch.cat([F.avg_pool2d(head, 2), deep], 1))
         regions = F.interpolate(self.segment(fine).float(), scale_factor=4.0, mode="bilinear")
-        return torch.cat([regions, self.classify(head).float().expand_as(regions[:, :1])], 1)
+        return join_output(regions, self.classify(head))
 
-
-def split_output(output: Tensor) -> tuple[Tensor, Tensor]:
-    """The network's output as region logits (batch, 3, rows, columns) and glaucoma logits (batch,)."""
-    return output[:, :3], output[:, 3, 0, 0]
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": self.parameters()}]

@@ -1,0 +1,103 @@
+"""Reference masks, in the codings that people have them in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from PIL import Image, ImageOps
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError
+from eyebundles.fundus.measures import BACKGROUND, CUP, RIM
+from eyebundles.fundus.views import Circle
+from eyebundles.images import open_image
+
+SOFT_MAP = {0, 64, 128, 191, 255}  # DRISHTI-GS: the share of its four experts
+THREE_OF_FOUR = 191
+
+
+def _read_values(path: str | Path, shape: tuple[int, int]) -> tuple[np.ndarray, list[int], int]:
+    """The pixels, the values among them, and the commonest value on the border, which is the background."""
+    with open_image(path) as image:
+        image = ImageOps.exif_transpose(image)
+        indexed = image.mode == "P" and image.getextrema()[1] <= CUP  # type: ignore[operator]
+        pixels = np.array(image if indexed else image.convert("L"))
+        if pixels.shape != shape:
+            raise InputError(f"is {image.width} x {image.height} pixels but its photograph is {shape[1]} x {shape[0]}")
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    return pixels, np.flatnonzero(Image.fromarray(pixels).histogram()).tolist(), int(np.bincount(border).argmax())
+
+
+def read_mask(path: str | Path, shape: tuple[int, int]) -> np.ndarray:
+    """A mask in our coding, from ours or REFUGE's. A disc alone comes back as rim."""
+    pixels, values, background = _read_values(path, shape)
+    if background == 0 and values[-1] <= CUP and values != [BACKGROUND, CUP]:
+        return pixels
+    if background == 0 and values == [0, 255]:
+        return pixels // 255
+    if background == 255 and values in ([0, 128, 255], [128, 255]):
+        return (pixels < 255).astype(np.uint8) + (pixels == 0)
+    raise InputError(
+        f"has the values {values[:8]} with {background} around them; use 0 background, 1 rim, 2 cup, or REFUGE's "
+        "255 background, 128 rim, 0 cup, or list a file for each region in the columns disc and cup",
+        path,
+    )
+
+
+def read_region(path: str | Path, shape: tuple[int, int]) -> np.ndarray:
+    """One region on a background of 0: drawn in one value, or a soft map, in which three of four experts count."""
+    pixels, values, background = _read_values(path, shape)
+    if background == 0 and len(values) <= 2:
+        return pixels > 0
+    if background == 0 and set(values) <= SOFT_MAP and values != [0, 128, 255]:  # that may be rim and cup
+        return pixels >= THREE_OF_FOUR
+    raise InputError(
+        f"has the values {values[:8]} with {background} around them; a disc or cup file is 0 around one other value, "
+        f"or a DRISHTI-GS soft map of {sorted(SOFT_MAP)}",
+        path,
+    )
+
+
+class LoadDiscLabeld(Transform):
+    """Reads the list's `mask`, or its `disc` and `cup`, into `label`. `has_cup` is False where no cup is drawn."""
+
+    def __call__(self, data: Case) -> Case:
+        shape = data["frame"].shape
+        if "mask" in data:
+            label = read_mask(data["mask"], shape)
+        elif "disc" in data:
+            label = read_region(data["disc"], shape).astype(np.uint8)
+        elif "cup" in data:
+            raise InputError("a cup needs its disc, in the column disc", data["cup"])
+        else:
+            return {**data, "has_cup": False}
+        if "cup" in data:
+            cup = read_region(data["cup"], shape)
+            if np.count_nonzero(cup & (label == BACKGROUND)) > 0.1 * np.count_nonzero(cup):
+                raise InputError("lies outside its disc; are the columns disc and cup swapped?", data["cup"])
+            label[cup & (label == RIM)] = CUP
+        return {**data, "label": label, "has_cup": "cup" in data or bool(label.max() == CUP)}
+
+
+def on_working_grid(layers: Sequence[np.ndarray], case: Case) -> torch.Tensor:
+    """8-bit arrays of the photograph's size, as channels on the grid of the working image."""
+    frame, (_, height, width) = case["frame"], case["image"].shape
+    reduced = np.stack([np.asarray(Image.fromarray(layer).reduce(frame.scale)) for layer in layers])
+    return torch.from_numpy(reduced[:, frame.top : frame.top + height, frame.left : frame.left + width].copy())
+
+
+def region_shares(case: Case) -> torch.Tensor:
+    """The 8-bit share of disc and of cup in each pixel of the working image."""
+    return on_working_grid([(case["label"] >= lowest) * np.uint8(255) for lowest in (RIM, CUP)], case)
+
+
+class LabelToWorkingGridd(Transform):
+    """`label` becomes its `region_shares`, and `disc_circle` locates the disc in them."""
+
+    def __call__(self, data: Case) -> Case:
+        if "label" not in data:
+            return data
+        label = region_shares(data)
+        return {**data, "label": label, "disc_circle": Circle.of(label[0].numpy() > 127)}

@@ -1,0 +1,1 @@
+"""The compact networks that look twice, and the paper's."""

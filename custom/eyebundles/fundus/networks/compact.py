@@ -1,0 +1,46 @@
+"""What the compact networks share: their framing, their input scale and their start from ImageNet."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from eyebundles.errors import InputError
+
+
+def standardise(views: Tensor) -> Tensor:
+    """Zero mean and unit spread for each colour channel, over the pixels that are not black margin."""
+    lit = (views.sum(1, keepdim=True) > 0.06).to(views.dtype)
+    count = lit.sum((2, 3), keepdim=True).clamp(min=1)
+    centred = views - (views * lit).sum((2, 3), keepdim=True) / count
+    spread = ((centred.square() * lit).sum((2, 3), keepdim=True) / count).sqrt()
+    return (centred / (spread + 0.02)).clamp(min=-4)
+
+
+class CompactNet(nn.Module, ABC):
+    """Hervella et al.'s design on an ImageNet encoder, held in `stem` and `stages`. Takes RGB in 0..1."""
+
+    view_px: int  # the side of the views that it is made for
+    disc_diameters: float  # the span of its close-up
+    timm_model: str
+    timm_names: dict[str, str]  # replacements that turn its encoder's names into timm's
+
+    @abstractmethod
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The parameters, grouped with their `lr_scale` for `MultiAdaptiveAdam`."""
+
+    def load_encoder(self, source: str | bool = True) -> None:
+        """Fill the encoder from a timm safetensors file, or a name on the Hugging Face hub; True is `timm_model`."""
+        from huggingface_hub import hf_hub_download  # the `train` extra
+        from safetensors.torch import load_file
+
+        source = self.timm_model if source is True else str(source)
+        timm = load_file(source if Path(source).is_file() else hf_hub_download(source, "model.safetensors"))
+        for name, tensor in self.state_dict().items():
+            if name.startswith(("stem.", "stages.")):
+                for ours, theirs in self.timm_names.items():
+                    name = name.replace(ours, theirs)
+                if name not in timm or timm[name].numel() != tensor.numel():
+                    raise InputError(f"not an encoder like {self.timm_model}; name its kind with --encoder", source)
+                tensor.copy_(timm[name].reshape(tensor.shape))

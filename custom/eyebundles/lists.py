@@ -1,0 +1,65 @@
+"""Reading data lists: CSV, or JSON in the Medical Segmentation Decathlon's style."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError, reading
+
+Row = dict[str, str]
+SECTION = "Section"  # no column has this name, as theirs are lower-case
+YES = ("1", "1.0", "yes", "true", "glaucoma", "glaucomatous")
+NO = ("0", "0.0", "no", "false", "normal", "non-glaucoma", "healthy")
+ANSWERS = dict.fromkeys(YES, 1) | dict.fromkeys(NO, 0)
+SIDES = {"right": "right", "r": "right", "od": "right", "left": "left", "l": "left", "os": "left", "unknown": None}
+
+
+def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    """Each row's place and its cells that are not empty, by lower-case column name."""
+    with reading(path), path.open(newline="", encoding="utf-8-sig") as stream:
+        reader = csv.reader(stream)
+        header = [name.strip().lower() for name in next(reader, [])]
+        if "image" not in header:
+            raise InputError(f"needs comma-separated columns, one of them named image; found {header}")
+        for cells in reader:
+            place = f"{path}, line {reader.line_num}"
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise InputError("has more cells than the header; quote a name that holds a comma", place)
+            if row := {name: cell.strip() for name, cell in zip(header, cells, strict=False) if cell.strip()}:
+                yield place, row
+
+
+def decathlon_rows(path: Path, sections: Sequence[str], label: str) -> Iterator[tuple[str, Row]]:
+    """As `csv_rows`, with SECTION added. An item's `label` is renamed to the given one."""
+    with reading(path):
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+        if not any(content.get(section) for section in sections):
+            raise InputError(f"has nothing under {' or '.join(sections)}; name another part with --sections")
+        for section in sections:
+            for number, item in enumerate(content.get(section) or [], start=1):
+                cells = {"image": item} if isinstance(item, str) else item
+                row = {name.lower(): str(value).strip() for name, value in cells.items() if value not in (None, "")}
+                if "label" in row:
+                    row.setdefault(label, row.pop("label"))
+                yield f"{path}, {section} item {number}", {**row, SECTION: section}
+
+
+def listed_path(row: Row, column: str, list_path: Path) -> Path:
+    if column not in row:
+        raise InputError(f"names no {column}")
+    return list_path.parent / row[column].replace("\\", "/")
+
+
+def choice(row: Row, column: str, meanings: Mapping[str, object], advice: str) -> Case:
+    """The meaning of a cell, by its column's name; nothing where the cell is empty."""
+    if column not in row:
+        return {}
+    if row[column].lower() not in meanings:
+        raise InputError(f"{column} is {row[column]!r}; use {advice}, or leave it empty")
+    return {} if (meaning := meanings[row[column].lower()]) is None else {column: meaning}
+
+
+def listed_side(row: Row) -> Case:
+    return choice(row, "side", SIDES, "right or left, R or L, OD or OS")

@@ -1,0 +1,95 @@
+"""When a run validates, lowers its learning rates and stops."""
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ignite.engine import Engine, Events
+from monai.engines import Evaluator
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from eyebundles.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+class Validation:
+    """Validates every `interval` epochs and, unlike MONAI's `ValidationHandler`, after the last."""
+
+    def __init__(self, validator: Evaluator, interval: int) -> None:
+        self.validator = validator
+        self.interval = interval
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
+
+    def _validate(self, engine: Engine) -> None:
+        epoch = engine.state.epoch
+        if self.validator.state.epoch_length and (epoch % self.interval == 0 or epoch == engine.state.max_epochs):
+            self.validator.run(epoch)
+
+
+class TaskPlateau:
+    """Divides a task's rate by 10 after `patience` epochs without a gain in its validation loss, down to `min_lr`.
+
+    Stops after `stop_patience` epochs without a gain in any task. An optimizer with one rate for all tasks follows
+    the sum of the losses under `task_weights`. Torch's `ReduceLROnPlateau` has one loss for all its groups.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        validator: Engine,
+        patience: int,
+        stop_patience: int,
+        min_lr: float = 0,
+        task_weights: Mapping[str, float] | None = None,
+    ) -> None:
+        self.optimizer = optimizer
+        self.validator = validator
+        self.patience = patience
+        self.stop_patience = stop_patience
+        self.min_lr = min_lr
+        self.task_weights = task_weights or {}
+        self.best: dict[str, tuple[float, int]] = {}  # each loss's lowest value, and its epoch
+        self.last_drop: dict[int, int] = {}  # the epoch, by parameter group
+
+    def step(self, trainer: Engine) -> None:
+        epoch = trainer.state.epoch
+        if not self.validator.state.epoch_length:
+            raise InputError("this schedule needs validation data; raise validation_share")
+        if self.validator.state.epoch != epoch:
+            return
+        metrics = self.validator.state.metrics.items()
+        losses = {name[:-5]: value for name, value in metrics if name.endswith("_loss") and not math.isnan(value)}
+        total = sum(self.task_weights.get(task, 1) * loss for task, loss in losses.items())
+        for name, loss in {**losses, "": total}.items():
+            self.best[name] = min(self.best.get(name, (math.inf, 0)), (loss, epoch))
+        for index, group in enumerate(self.optimizer.param_groups):
+            _, gained = self.best.get(group.get("task", ""), self.best[""])
+            if epoch - max(gained, self.last_drop.get(index, 0)) >= self.patience:
+                group["lr"], self.last_drop[index] = min(group["lr"], max(group["lr"] / 10, self.min_lr)), epoch
+        if all(epoch - self.best[task][1] >= self.stop_patience for task in losses):
+            logger.info("Stopping: no task has gained for %d epochs", self.stop_patience)
+            trainer.state.max_epochs = epoch  # unlike `terminate`, this is part of the checkpoint
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "last_drop": self.last_drop}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.best, self.last_drop = state["best"], state["last_drop"]
+
+
+class ScheduleHandler:
+    """Steps a torch scheduler after each iteration, or a `TaskPlateau` after each epoch."""
+
+    def __init__(self, schedule: LRScheduler | TaskPlateau) -> None:
+        self.schedule = schedule
+
+    def attach(self, engine: Engine) -> None:
+        if isinstance(schedule := self.schedule, TaskPlateau):
+            engine.add_event_handler(Events.EPOCH_COMPLETED, schedule.step)
+        else:
+            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: schedule.step())
