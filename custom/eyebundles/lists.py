@@ -13,7 +13,14 @@ SECTION = "Section"  # no column has this name, as theirs are lower-case
 YES = ("1", "1.0", "yes", "true", "glaucoma", "glaucomatous")
 NO = ("0", "0.0", "no", "false", "normal", "non-glaucoma", "healthy")
 ANSWERS = dict.fromkeys(YES, 1) | dict.fromkeys(NO, 0)
-SIDES = {"right": "right", "r": "right", "od": "right", "left": "left", "l": "left", "os": "left", "unknown": None}
+SIDES = dict.fromkeys(("right", "r", "od", "re"), "right") | dict.fromkeys(("left", "l", "os", "le"), "left")
+
+
+def _usual_names(names: list[str]) -> list[str]:
+    """`patient_id` stands for `patient`. `diagnosis` stands for `glaucoma` only where that is absent."""
+    patient = {} if "patient" in names else dict.fromkeys(("patient_id", "patient id", "patientid"), "patient")
+    other = {"diagnosis": "other diagnosis"} if "glaucoma" in names else {}
+    return [(patient | other).get(name, name) for name in names]
 
 
 def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
@@ -21,6 +28,7 @@ def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
     with reading(path), path.open(newline="", encoding="utf-8-sig") as stream:
         reader = csv.reader(stream)
         header = [name.strip().lower() for name in next(reader, [])]
+        header = _usual_names(header)
         if "image" not in header:
             raise InputError(f"needs comma-separated columns, one of them named image; found {header}")
         for cells in reader:
@@ -32,17 +40,18 @@ def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
 
 
 def decathlon_rows(path: Path, sections: Sequence[str], label: str) -> Iterator[tuple[str, Row]]:
-    """As `csv_rows`, with SECTION added. An item's `label` is renamed to the given one."""
+    """As `csv_rows`, with SECTION added. An item's `label` becomes the given one, or `diagnosis` if it is one."""
     with reading(path):
         content = json.loads(path.read_text(encoding="utf-8-sig"))
-        if not any(content.get(section) for section in sections):
-            raise InputError(f"has nothing under {' or '.join(sections)}; name another part with --sections")
+        if not isinstance(content, dict):
+            raise InputError('must hold its items under names, as in {"training": [...]}')
         for section in sections:
             for number, item in enumerate(content.get(section) or [], start=1):
                 cells = {"image": item} if isinstance(item, str) else item
-                row = {name.lower(): str(value).strip() for name, value in cells.items() if value not in (None, "")}
+                named = zip(_usual_names([name.lower() for name in cells]), cells.values(), strict=True)
+                row = {name: str(value).strip() for name, value in named if value not in (None, "")}
                 if "label" in row:
-                    row.setdefault(label, row.pop("label"))
+                    row.setdefault("diagnosis" if row["label"].lower() in ANSWERS else label, row.pop("label"))
                 yield f"{path}, {section} item {number}", {**row, SECTION: section}
 
 
@@ -62,4 +71,4 @@ def choice(row: Row, column: str, meanings: Mapping[str, object], advice: str) -
 
 
 def listed_side(row: Row) -> Case:
-    return choice(row, "side", SIDES, "right or left, R or L, OD or OS")
+    return choice(row, "side", {**SIDES, "unknown": None}, "right or left, R or L, OD or OS")

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from eyebundles.bundle import GLAUCOMA, run_configs
 from eyebundles.cli import main
+from eyebundles.errors import InputError
 from eyebundles.training.optimizer import MultiAdaptiveAdam
 from helpers import interrupt, monai_run, read_scores, read_table
 
@@ -32,6 +33,13 @@ def test_the_recipe_has_the_papers_values(drawn_list):
     assert next(iter(part("train#dataloader")))["image"].shape == (1, 3, 720, 720)
 
 
+def test_an_overlay_selects_its_network_or_says_that_it_has_no_effect():
+    assert build("segmentation_only", **TINY).get_parsed_content("network").tasks == ["segmentation"]
+    for overlays in (["paper/base"], ["paper/base", "paper/recipe"]):
+        with pytest.raises(InputError, match="must come after"):
+            run_configs(GLAUCOMA, "train", *overlays, run=[])
+
+
 @pytest.mark.parametrize(("weight", "untouched"), [(0, "classify"), (1, "segment")])
 def test_standard_optimisation_weights_the_losses(tmp_path, drawn_list, weight, untouched):
     parser = build(
@@ -45,7 +53,8 @@ def test_standard_optimisation_weights_the_losses(tmp_path, drawn_list, weight, 
 
 def test_a_resumed_run_keeps_its_schedule_best_score_and_curves(tmp_path, drawn_list):
     def trainer(**settings):
-        frozen = {"learning_rate": 0, "min_learning_rate": 0, "stop_patience": 3}  # so the first epoch stays the best
+        frozen = {"learning_rate": 0, "min_learning_rate": 0, "stop_patience": 3}
+        frozen["validate#evaluator#metric_cmp_fn"] = "$lambda score, best: score > best"  # the first stays the best
         parser = build(dataset_dir=drawn_list, output_dir=tmp_path, **TINY, **frozen, **settings)
         return parser.get_parsed_content("train#trainer")
 
@@ -56,6 +65,8 @@ def test_a_resumed_run_keeps_its_schedule_best_score_and_curves(tmp_path, drawn_
         assert resumed.state.epoch == 4
     assert torch.load(tmp_path / "checkpoint.pt")["best"]["best_metric_epoch"] == 1
     assert (tmp_path / "best.pt").stat().st_mtime_ns == best
+    with pytest.raises(InputError, match=r"own settings: {'seed': 0}"):
+        trainer(resume=True, seed=1).run()
     curves = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     for tag in ("training/segmentation_loss", "validation/disc_dice", "learning_rate/classification"):
         assert [point.step for point in curves.Scalars(tag)] == [1, 2, 3, 4]
@@ -85,6 +96,8 @@ def test_monai_trains_scores_and_runs_the_paper_network(tmp_path, drawn_list, ca
     (row,) = read_table(tmp_path / "out/results.csv")
     assert (float(row["disc_x_px"]), float(row["disc_y_px"])) == pytest.approx((300, 295), abs=6)
     assert row["refer"] == ""
+    with pytest.raises(InputError, match="trained with --retina_px 96"):
+        run_configs(GLAUCOMA, "inference", "paper/inference", **{**settings, "retina_px": 720})
 
 
 def test_the_ablation_fills_every_row_and_single_tasks_only_their_own_columns(tmp_path, drawn_list):

@@ -9,8 +9,9 @@ import eyebundles
 from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
 from eyebundles.errors import InputError
 from eyebundles.fundus.networks.resnet import ResNetNet
+from eyebundles.fundus.rehearsal import Rehearsal
 from eyebundles.oct.phantom import make_phantom
-from helpers import interrupt, monai_run, read_scores
+from helpers import dice, drawn_eye, interrupt, monai_run, read_scores
 
 SHORT = {
     GLAUCOMA: {"encoder_weights": False, "samples_per_epoch": 32, "batch_size": 4},
@@ -121,4 +122,24 @@ def test_fine_tuning_refits_the_calibration_or_drops_it(tmp_path, lists, monkeyp
     monkeypatch.setattr("eyebundles.fundus.calibration.MIN_CASES", 2)
     assert calibration_after("refitted", 0.8).refer is True
     assert torch.load(tmp_path / "refitted/model.pt")["calibration"][3] == pytest.approx(0.3)
-    assert calibration_after("dropped", 0).refer is None
+    dropped = calibration_after("dropped", 0)
+    assert (dropped.refer, dropped.message) == (None, "the probability is not calibrated")
+
+
+def test_in_fine_tuning_the_starting_weights_supply_only_the_missing_labels():
+    shipped = bundle_root(GLAUCOMA) / "models/model.pt"
+    picture, mask = drawn_eye(0.8, (300, 400))
+    view = torch.tensor(np.array(picture)[172:428, 272:528]).permute(2, 0, 1) / 255
+    known = torch.tensor([False, True])
+    batch = {
+        "image": view.expand(2, -1, -1, -1),
+        "label": torch.zeros(2, 2, 256, 256),
+        "has_disc": known,
+        "has_cup": known,
+    }
+    batch["glaucoma"] = batch["right_eye"] = torch.tensor([np.nan, 0])
+    completed = Rehearsal(lambda output, batch: batch, shipped, "cpu")(None, batch)
+    assert dice(completed["label"][0, 0].numpy() > 0.5, mask[172:428, 272:528] > 0) > 0.9
+    assert completed["has_cup"].all()
+    assert not completed["label"][1].any()
+    assert completed["glaucoma"][0] > completed["glaucoma"][1] == 0

@@ -18,3 +18,7 @@ def test_a_few_separable_cases_give_no_certainty():
     ill = np.arange(10) >= 5
     fit = Calibration.fit(np.where(ill, 1.0, -1.0), ill, prevalence=0.5, specificity=0.9)
     assert fit.probability(1, 0.6) == pytest.approx(6 / 7, abs=1e-4)
+
+
+def test_scores_that_rank_backwards_give_no_threshold():
+    assert np.isnan(Calibration.fit(-np.arange(10.0), np.arange(10) >= 5, 0.1, 0.9).referral_threshold)

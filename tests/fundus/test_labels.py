@@ -49,6 +49,8 @@ def test_a_disc_alone_has_no_cup(tmp_path, codings):
         ("mask", (255, 0, 0)),
         ("mask", (2, 1, 0)),
         ("mask", (0, 0, 2)),
+        ("mask", (0, 2, 1)),
+        ("mask", (255, 0, 128)),
         ("mask", (0, 191, 255)),
         ("disc", (255, 0, 0)),
         ("disc", (0, 1, 2)),
@@ -59,6 +61,16 @@ def test_an_unknown_coding_is_refused_with_its_values(tmp_path, column, coding):
     with pytest.raises(InputError) as refusal:
         load(tmp_path, **{column: coding})
     assert f"{column}.png: has the values {sorted(set(coding))}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("indices", "palette"), [((0, 1, 2), [0, 0, 0, 128, 0, 0, 0, 128, 0]), ((0, 2, 1), [255] * 3 + [0] * 3 + [128] * 3)]
+)
+def test_a_palette_colours_our_coding_or_holds_refuges(tmp_path, indices, palette):
+    picture = Image.fromarray(np.array(indices, np.uint8)[MASK])
+    picture.putpalette(palette)
+    picture.save(tmp_path / "a.png")
+    assert np.array_equal(LoadDiscLabeld()({"frame": Frame(SHAPE), "mask": tmp_path / "a.png"})["label"], MASK)
 
 
 def test_swapped_disc_and_cup_are_refused(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -46,7 +47,7 @@ def test_a_decathlon_list_keeps_its_validation_patients_and_its_test_part_out_of
     (from_csv,) = read(tmp_path, "image,mask,diagnosis,patient\neyes/a.jpg,eyes/a.png,Glaucoma,7")
     item = {"image": "./eyes/a.jpg", "label": "./eyes/a.png", "glaucoma": True, "patient": 7}
     fellow = {"image": "eyes/b.jpg", "label": None, "diagnosis": 0, "patient": "8"}
-    content = {"training": [item, fellow], "validation": [fellow], "test": ["eyes/b.jpg"]}
+    content = {"training": [item, fellow], "validation": [fellow], "test": ["eyes/a.png"]}
     (tmp_path / "dataset.json").write_text(json.dumps(content))
     split = split_by_patient(read_lists(tmp_path, "dataset.json", files=["mask"], flags=["glaucoma"]), 0)
     (trained,) = split["training"]
@@ -60,11 +61,30 @@ def test_a_decathlon_list_keeps_its_validation_patients_and_its_test_part_out_of
 
 @given(st.lists(st.sampled_from("abcdefghij"), min_size=1), st.floats(0, 0.99))
 def test_a_split_keeps_every_case_and_no_patient_on_both_sides(patients, share):
-    split = split_by_patient([{"patient": patient} for patient in patients], share)
+    split = split_by_patient([{"patient": patient, "image": Path(patient)} for patient in patients], share)
     training, validation = ([case["patient"] for case in split[part]] for part in ("training", "validation"))
     assert training
     assert sorted(training + validation) == sorted(patients)
     assert not set(training) & set(validation)
+
+
+@pytest.mark.parametrize("tested", ["./eyes/a.jpg", {"image": "eyes/b.jpg", "Patient_ID": 7}])
+def test_an_image_or_patient_under_test_is_never_trained_on(tmp_path, tested):
+    read(tmp_path, "image,glaucoma\neyes/a.jpg,1")
+    content = {"training": [{"image": "eyes/a.jpg", "label": 1, "patient": "7"}], "test": [tested]}
+    (tmp_path / "dataset.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match="training item 1: this image or patient is under test too"):
+        read_lists(tmp_path, ["dataset.json"], files=["mask"], flags=["glaucoma"])
+
+
+def test_one_file_typed_two_ways_stays_on_one_side(tmp_path):
+    cases = read(tmp_path, "image,glaucoma\neyes/a.jpg,1\n./eyes/a.jpg,1\neyes/b.jpg,0\neyes/../eyes/b.jpg,0")
+    assert [len({case["glaucoma"] for case in part}) for part in split_by_patient(cases, 0.25).values()] == [1, 1]
+
+
+def test_another_diagnosis_does_not_fill_in_for_glaucoma(tmp_path):
+    cases = read(tmp_path, "image,glaucoma,diagnosis\neyes/a.jpg,0,DR\neyes/b.jpg,,1")
+    assert [case.get("glaucoma") for case in cases] == [0, None]
 
 
 def test_every_list_is_drawn_at_one_prevalence():

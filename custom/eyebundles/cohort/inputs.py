@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from eyebundles.case import Case
-from eyebundles.errors import InputError, reading
+from eyebundles.errors import InputError
 from eyebundles.images import IMAGE_SUFFIXES
 from eyebundles.lists import Row, csv_rows, listed_path, listed_side
 from eyebundles.settings import PathLike, check_switch
@@ -77,8 +77,9 @@ class Inputs:
             return [_failed(path, error.reason if error.place == path else str(error))]
 
     def _listed_case(self, path: Path, place: str, row: Row) -> Case:
-        with reading(place):
-            image = listed_path(row, "image", path)
+        if "image" not in row:
+            return _failed(Path(place), "names no image")
+        image = listed_path(row, "image", path)
         case = self._case(image.parent.resolve() / image.name)
         if "patient" in row:
             case["patient"] = row["patient"]

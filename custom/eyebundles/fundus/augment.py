@@ -25,12 +25,21 @@ class RandLookd(RandomizableTransform):
 
     MARGIN = 1.25  # room to turn in
 
-    def __init__(self, inferer: TwoLookInferer, network: nn.Module, whole_share: float, warp_share: float) -> None:
+    def __init__(
+        self,
+        inferer: TwoLookInferer,
+        network: nn.Module,
+        whole_share: float,
+        warp_share: float,
+        *,
+        rehearsed: bool = False,
+    ) -> None:
         super().__init__()
         self.inferer = inferer
         self.network = network
         self.whole_share = whole_share
         self.warp_share = warp_share
+        self.rehearsed = rehearsed  # a photograph without a mask gets one in the loss, so its whole view is of use
 
     def __call__(self, data: Case) -> Case:
         image, has_disc, random = data["image"], "label" in data, self.R
@@ -39,7 +48,7 @@ class RandLookd(RandomizableTransform):
         steps = (torch.arange(self.inferer.view_px) + 0.5) / self.inferer.view_px - 0.5
         turn = self._turn()
         points = torch.cartesian_prod(steps, steps).view(len(steps), len(steps), 2) @ torch.tensor(turn.T).float()
-        if disc is None or (has_disc and random.random() < self.whole_share):
+        if disc is None or ((has_disc or self.rehearsed) and random.random() < self.whole_share):
             side = max(image.shape[1:]) * 2 ** random.triangular(-1.3, 0, 0.4)
             slack = np.maximum(np.array(image.shape[1:]) - side, 0.15 * side)
             centre = np.array(image.shape[1:]) / 2 + slack * random.uniform(-0.5, 0.5, 2)

@@ -19,9 +19,9 @@ MIN_CASES = 5  # of each diagnosis
 
 
 class Calibration(NamedTuple):
-    """Platt's scaling of `evidence`. The default scales nothing and has no threshold."""
+    """Platt's scaling of `evidence`. The default, for want of a fit, averages its two terms and has no threshold."""
 
-    slope: float = 1.0
+    slope: float = 0.5
     intercept: float = 0.0
     referral_threshold: float = math.nan
     prevalence: float = math.nan
@@ -42,7 +42,9 @@ class Calibration(NamedTuple):
             logits = line[0] * scores + line[1]
             return -np.sum(target * log_expit(logits) + (1 - target) * log_expit(-logits))
 
-        slope, intercept = minimize(cross_entropy, [1, 0], bounds=[(1e-3, None), (None, None)]).x
+        slope, intercept = minimize(cross_entropy, [0.5, 0]).x
+        if slope <= 0:  # the ill do not score higher
+            return cls()
         intercept += math.log(prevalence / (1 - prevalence) * negatives / positives)
         return cls(slope, intercept, expit(slope * np.quantile(scores[~ill], specificity) + intercept), prevalence)
 
@@ -94,6 +96,8 @@ class Calibrator:
 
     def _report(self) -> None:
         if (fitted := Calibration.of(self.network)) and math.isnan(fitted.prevalence):
-            logger.warning("Not calibrated: validation needs %d photographs of each diagnosis", MIN_CASES)
+            logger.warning(
+                "Not calibrated: validation needs %d photographs of each diagnosis, the ill scoring higher", MIN_CASES
+            )
         else:
             logger.info("%s", fitted)

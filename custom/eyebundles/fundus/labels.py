@@ -22,26 +22,37 @@ def _read_values(path: str | Path, shape: tuple[int, int]) -> tuple[np.ndarray, 
     """The pixels, the values among them, and the commonest value on the border, which is the background."""
     with open_image(path) as image:
         image = ImageOps.exif_transpose(image)
-        indexed = image.mode == "P" and image.getextrema()[1] <= CUP  # type: ignore[operator]
-        pixels = np.array(image if indexed else image.convert("L"))
+        pixels = np.array(image.convert("L"))
+        if image.mode == "P" and image.getextrema()[1] <= CUP and pixels[0, 0] != 255:  # type: ignore[operator]
+            pixels = np.array(image)  # the palette only colours our coding; REFUGE's has a white background
         if pixels.shape != shape:
             raise InputError(f"is {image.width} x {image.height} pixels but its photograph is {shape[1]} x {shape[0]}")
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     return pixels, np.flatnonzero(Image.fromarray(pixels).histogram()).tolist(), int(np.bincount(border).argmax())
 
 
+def _cup_is_outermost(mask: np.ndarray) -> bool:
+    """True where rim and cup are swapped. A real cup reaches the disc's edge only in places."""
+    outside = mask == BACKGROUND
+    edge = np.maximum(mask[:, 1:], mask[:, :-1])[outside[:, 1:] != outside[:, :-1]]
+    return np.count_nonzero(edge == CUP) > 0.9 * edge.size
+
+
 def read_mask(path: str | Path, shape: tuple[int, int]) -> np.ndarray:
     """A mask in our coding, from ours or REFUGE's. A disc alone comes back as rim."""
     pixels, values, background = _read_values(path, shape)
-    if background == 0 and values[-1] <= CUP and values != [BACKGROUND, CUP]:
-        return pixels
-    if background == 0 and values == [0, 255]:
-        return pixels // 255
-    if background == 255 and values in ([0, 128, 255], [128, 255]):
-        return (pixels < 255).astype(np.uint8) + (pixels == 0)
+    mask = None
+    if background == 0 and values[-1] <= CUP:
+        mask = pixels
+    elif background == 0 and values == [0, 255]:
+        mask = pixels // 255
+    elif background == 255 and values in ([0, 128, 255], [128, 255]):
+        mask = (pixels < 255).astype(np.uint8) + (pixels == 0)
+    if mask is not None and not _cup_is_outermost(mask):
+        return mask
     raise InputError(
-        f"has the values {values[:8]} with {background} around them; use 0 background, 1 rim, 2 cup, or REFUGE's "
-        "255 background, 128 rim, 0 cup, or list a file for each region in the columns disc and cup",
+        f"has the values {values[:8]} with {background} around them; use 0 background, 1 rim, 2 cup inside it, "
+        "or REFUGE's 255 background, 128 rim, 0 cup, or list a file for each region in the columns disc and cup",
         path,
     )
 

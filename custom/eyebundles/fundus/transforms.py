@@ -82,4 +82,5 @@ class Diagnosed(Transform):
             "refer": None if math.isnan(threshold) else probability >= threshold,
             "referral_threshold": None if math.isnan(threshold) else threshold,
         }
-        return {**data, "result": data["result"] | result}
+        notes = ["the probability is not calibrated"] if math.isnan(threshold) and not math.isnan(probability) else []
+        return {**data, "result": data["result"] | result, "notes": notes}

@@ -11,6 +11,7 @@ from monai.transforms import RandomizableTransform, Transform
 from torch import Tensor, nn
 
 from eyebundles.case import Case
+from eyebundles.errors import InputError
 from eyebundles.fundus.inferer import CloseUp, Look, close_up_of, sighting_of
 from eyebundles.fundus.masks import most_likely_mask
 from eyebundles.fundus.networks.output import split_output
@@ -47,6 +48,8 @@ class WholeCloseUpInferer(WholeInferer):
 
     def prediction(self, image: Tensor, output: Tensor) -> CloseUp | None:
         look: Look = super().prediction(image, output)
+        if look.logits[0, 0, 0].isnan():
+            raise InputError("a network that does not segment can only be evaluated")
         if (sighting := sighting_of(1 - look.logits.softmax(0)[0].numpy(), look.square)) is None:
             return None
         square = Square.around(*sighting.disc[:2], sighting.disc.diameter * self.disc_diameters)

@@ -1,5 +1,7 @@
 """Saving and resuming a training run."""
 
+import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ class RunCheckpoints:
         self.folder = Path(str(output_dir))
         self.network = network
         self.state = {"network": network, **state}
-        self.settings = settings
+        self.settings = json.loads(json.dumps(settings, default=str))  # a checkpoint can hold no Path
         self.validator = validator
         self.resume = resume
 
@@ -65,7 +67,9 @@ class RunCheckpoints:
         parts = {name: part.state_dict() for name, part in self.state.items()}
         if self.validator is not None:
             parts["best"] = {name: getattr(self.validator.state, name) for name in ("best_metric", "best_metric_epoch")}
-            if parts["best"]["best_metric_epoch"] == engine.state.epoch:
+            if parts["best"]["best_metric_epoch"] == engine.state.epoch and not math.isnan(
+                parts["best"]["best_metric"]
+            ):
                 self._save_weights("best.pt")
         self._save({**parts, "settings": self.settings}, "checkpoint.pt")
 

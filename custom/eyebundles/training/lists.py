@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 
 import torch
@@ -12,10 +12,12 @@ from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
 from eyebundles.lists import ANSWERS, SECTION, Row, choice, csv_rows, decathlon_rows, listed_path, listed_side
 
+Lists = str | Sequence[str] | Mapping[str, float]  # one name, several, or several with their shares of the samples
+
 
 def read_lists(
     dataset_dir: str | Path | None,
-    lists: str | Iterable[str],
+    lists: Lists,
     *,
     files: Sequence[str],
     flags: Sequence[str] = (),
@@ -30,19 +32,41 @@ def read_lists(
     if dataset_dir is None:
         return []
     cases: list[Case] = []
-    for name in [lists] if isinstance(lists, str) else lists:
-        path, first = Path(str(dataset_dir)) / name, len(cases)
-        parts = [sections] if isinstance(sections, str) else sections
-        for place, row in decathlon_rows(path, parts, files[0]) if path.suffix.lower() == ".json" else csv_rows(path):
+    for name in _shares(lists):
+        path = Path(str(dataset_dir)) / name
+        listed = []
+        for place, row in _rows(path, [sections] if isinstance(sections, str) else sections, files[0]):
             with reading(place):
-                cases.append(
+                listed.append(
                     {**_parse_row(row, path, files, flags), **(listed_side(row) if sided else {}), "list": name}
                 )
-        if len(cases) == first:
+        if not listed:
             raise InputError("has no rows", path)
-        if not any(case.keys() & {*files, *flags} for case in cases[first:]):
+        if not any(case.keys() & {*files, *flags} for case in listed):
             raise InputError(f"has no label; fill any of {', '.join([*files, *flags])}", path)
+        cases += listed
     return cases
+
+
+def _shares(lists: Lists) -> Mapping[str, float]:
+    return lists if isinstance(lists, Mapping) else dict.fromkeys([lists] if isinstance(lists, str) else lists, 1.0)
+
+
+def _rows(path: Path, sections: Sequence[str], label: str) -> list[tuple[str, Row]]:
+    if path.suffix.lower() != ".json":
+        return list(csv_rows(path))
+
+    def identities(row: Row) -> set[Path | str | None]:
+        return {row.get("patient"), listed_path(row, "image", path).resolve()} - {None}
+
+    rows = list(decathlon_rows(path, sections, label))
+    if not rows:
+        raise InputError(f"has nothing under {' or '.join(sections)}; name another part with --sections", path)
+    if "test" not in sections:
+        tested = {identity for _, row in decathlon_rows(path, ["test"], label) for identity in identities(row)}
+        if shared := next((place for place, row in rows if identities(row) & tested), None):
+            raise InputError("this image or patient is under test too", shared)
+    return rows
 
 
 def _parse_row(row: Row, path: Path, files: Sequence[str], flags: Sequence[str]) -> Case:
@@ -51,10 +75,9 @@ def _parse_row(row: Row, path: Path, files: Sequence[str], flags: Sequence[str])
         case[name] = listed_path(row, name, path)
         if not case[name].is_file():
             raise InputError(f"{name} {row[name]} does not exist")
-    if flags and "diagnosis" in row:
-        row = {flags[0]: row["diagnosis"], **row}
-    for name in flags:
-        case |= choice(row, name, ANSWERS, "1 or 0, yes or no")
+    for column, name in [*(("diagnosis", flag) for flag in flags[:1]), *zip(flags, flags, strict=True)]:
+        if answer := choice(row, column, ANSWERS, "1 or 0, yes or no"):
+            case[name] = answer[column]
     return {**case, "patient": row.get("patient", row["image"].replace("\\", "/")), "source": case["image"]}
 
 
@@ -68,6 +91,8 @@ def split_by_patient(cases: Sequence[Case], validation_share: float) -> dict[str
     patients = sorted({case["patient"] for case in cases}, key=lambda name: hashlib.sha256(name.encode()).digest())
     held_out = {case["patient"] for case in cases if case.get(SECTION) == "validation"}
     held_out = held_out or set(patients[: min(round(validation_share * len(patients)), len(patients) - 1)])
+    images = {case["image"].resolve() for case in cases if case["patient"] in held_out}
+    held_out |= {case["patient"] for case in cases if case["image"].resolve() in images}  # one file, typed two ways
     return {
         "training": [case for case in cases if case["patient"] not in held_out],
         "validation": [case for case in cases if case["patient"] in held_out],
@@ -119,14 +144,13 @@ class ListSampler(Sampler[int]):
     def __init__(
         self,
         cases: Sequence[Case],
-        list_shares: str | Mapping[str, float],
+        list_shares: Lists,
         samples: int,
         *,
         flag: str = "",
         positive_share: float = 0.5,
     ) -> None:
-        shares = {list_shares: 1.0} if isinstance(list_shares, str) else list_shares
-        self.weights = sampling_weights(cases, shares, flag, positive_share)
+        self.weights = sampling_weights(cases, _shares(list_shares), flag, positive_share)
         self.samples = samples
 
     def __len__(self) -> int:

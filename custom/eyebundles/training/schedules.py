@@ -23,7 +23,14 @@ class Validation:
         self.interval = interval
 
     def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._read_all)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
+
+    def _read_all(self) -> None:
+        """An unreadable file should stop the run now, not epochs later."""
+        dataset = self.validator.data_loader.dataset  # type: ignore[union-attr]
+        for index in range(len(dataset)):  # type: ignore[arg-type]
+            dataset[index]
 
     def _validate(self, engine: Engine) -> None:
         epoch = engine.state.epoch
@@ -64,6 +71,8 @@ class TaskPlateau:
             return
         metrics = self.validator.state.metrics.items()
         losses = {name[:-5]: value for name, value in metrics if name.endswith("_loss") and not math.isnan(value)}
+        if not losses:
+            raise InputError("this schedule needs validation data with labels for the task in training")
         total = sum(self.task_weights.get(task, 1) * loss for task, loss in losses.items())
         for name, loss in {**losses, "": total}.items():
             self.best[name] = min(self.best.get(name, (math.inf, 0)), (loss, epoch))

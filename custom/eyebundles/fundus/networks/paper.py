@@ -75,12 +75,15 @@ class PaperNet(nn.Module):
 
     `proposed` classifies from the decoder through a mini-encoder, and `base` from the encoder. `segmentation` and
     `classification` are the single-task networks. `width` is the first block's; the paper has 64.
+    The weights record `retina_px`, and refuse to load at another.
     """
 
-    def __init__(self, design: str = "proposed", width: int = 64) -> None:
+    def __init__(self, design: str = "proposed", width: int = 64, retina_px: int = 720) -> None:
         super().__init__()
         if design not in DESIGNS:
             raise InputError(f"design is {design!r}; use one of {', '.join(DESIGNS)}")
+        self.design = design
+        self.retina_px = retina_px
         self.tasks = [design] if design in DESIGNS[2:] else list(DESIGNS[2:])
         self.body = Body(width, decode=design != "classification")
         widths = self.body.widths
@@ -107,8 +110,21 @@ class PaperNet(nn.Module):
             glaucoma = self.classify(features.mean((2, 3), keepdim=True))
         return join_output(regions, glaucoma)
 
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.retina_px)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        if int(state) != self.retina_px:
+            raise InputError(f"these weights were trained with --retina_px {int(state)}, not {self.retina_px}")
+
     def load_encoder(self, source: str | Path) -> None:
         """Take the encoder and decoder from the weights of an `AngiogramNet` of this width."""
         pretrained = AngiogramNet(self.body.widths[0])
         load_weights(pretrained, source)
         self.body.load_state_dict({name: pretrained.body.state_dict()[name] for name in self.body.state_dict()})
+
+
+def require_design(network: nn.Module, design: str) -> None:
+    """MONAI accepts an overlay that has no effect, or that a later one undoes."""
+    if getattr(network, "design", None) != design:
+        raise InputError(f"the overlay for the {design} network must come after paper/recipe.json")
