@@ -3,7 +3,7 @@
     python scripts/ablation.py DATA runs/ablation                  # the paper's size, for a GPU
     python scripts/ablation.py DATA runs/ablation --size small     # for a CPU
 
-It writes OUT/table.md. Repeat the command to continue after an interruption. docs/paper.md describes the method.
+It writes OUT/table.md. Repeat the command to continue after an interruption. docs/glaucoma-paper.md describes the method.
 """
 
 import argparse
@@ -14,9 +14,8 @@ from typing import Any
 import torch
 
 from eyebundles.bundle import GLAUCOMA, run_configs, train_or_resume
-from eyebundles.errors import InputError
-from eyebundles.evaluation.markdown import markdown_table, with_interval
-from eyebundles.evaluation.tables import read_scores
+from eyebundles.evaluation.markdown import markdown_table
+from eyebundles.evaluation.study import add_sizes, run_study, runs_table, study_parser
 from eyebundles.fundus.scores import HEADLINE, compare_runs
 
 SIZES: dict[str, dict[str, Any]] = {
@@ -96,15 +95,9 @@ class Run:
 
 
 def report(rows: dict[tuple[str, str], Run], test_set: str) -> str:
-    """Each score with its interval. An asterisk marks a paired difference from the first row whose interval omits 0."""
-    reference, lines = next(iter(rows.values())).scores(test_set), []
-    for names, run in rows.items():
-        summary = {row["score"]: with_interval(row) for row in read_scores(run.scores(test_set) / "summary.csv")}
-        differs = {
-            row["score"] for row in compare_runs(reference, run.scores(test_set)) if row["low"] * row["high"] > 0
-        }
-        lines.append([*names, *(summary.get(score, "") + " \\*" * (score in differs) for score in HEADLINE)])
-    return f"### {Path(TEST_SETS[test_set]).name}\n\n" + markdown_table(["optimisation", "network", *HEADLINE], lines)
+    runs: dict[tuple[str, ...], Path] = {names: run.scores(test_set) for names, run in rows.items()}
+    table = runs_table(["optimisation", "network"], runs, list(HEADLINE), compare_runs)
+    return f"### {Path(TEST_SETS[test_set]).name}\n\n{table}"
 
 
 def ablate(options: argparse.Namespace) -> str:
@@ -127,28 +120,9 @@ def ablate(options: argparse.Namespace) -> str:
     return "\n".join([*tables, f"### Validation score by classification weight\n\n{search}"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--size", choices=SIZES, default="paper", help="the defaults of the options that follow")
-    for name, default in SIZES["paper"].items():
-        kind: dict[str, Any] = {"type": float, "nargs": "+"} if name == "grid" else {"type": type(default)}
-        parser.add_argument(f"--{name}", **kind, help=f"paper: {default}; small: {SIZES['small'][name]}")
+if __name__ == "__main__":
+    parser = study_parser(__doc__)
     parser.add_argument("--training", nargs="+", default=["fundus/refuge-validation/index.csv"], help="lists in DATA")
     parser.add_argument("--pretrained", type=Path, help="the best.pt of angiogram pre-training at this width")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.set_defaults(**SIZES[parser.parse_args().size])
-    options = parser.parse_args()
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("eyebundles").setLevel(logging.INFO)
-    try:
-        table = ablate(options)
-    except InputError as error:
-        parser.error(str(error))
-    (options.output / "table.md").write_text(table, encoding="utf-8")
-    print(table)
-
-
-if __name__ == "__main__":
-    main()
+    add_sizes(parser, SIZES)
+    run_study(parser, ablate)

@@ -7,7 +7,7 @@ from PIL import Image
 from skimage.data import retina
 
 from eyebundles.oct.phantom import make_phantom
-from helpers import write_drawn_list
+from helpers import write_drawn_list, write_phantom_list
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -30,6 +30,11 @@ def photograph():
 @pytest.fixture(scope="session")
 def drawn_list(tmp_path_factory):
     return write_drawn_list(tmp_path_factory.mktemp("photographs"))
+
+
+@pytest.fixture(scope="session")
+def phantom_list(tmp_path_factory):
+    return write_phantom_list(tmp_path_factory.mktemp("scans"))
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from ignite.engine import Events
 from PIL import Image, ImageDraw, ImageFilter
 
 from eyebundles.bundle import bundle_root
+from eyebundles.oct.phantom import make_phantom
 
 
 def ellipse(shape, centre, radii):
@@ -53,6 +54,16 @@ def write_drawn_list(folder):
         Image.fromarray(np.uint8(255) * (mask > 0) if index == 0 else mask).save(folder / f"{index}.png")
         rows.append({0: "0.jpg,,0.png,", 1: "1.jpg,,,1"}.get(index, f"{index}.jpg,{index}.png,,{index % 2}"))
     (folder / "index.csv").write_text("\n".join(rows))
+    return folder
+
+
+def write_phantom_list(folder):
+    """Four small volumes and their index.csv. Every second one has no ILM."""
+    for index in range(4):
+        phantom = make_phantom((3, 224, 384), (11.5, 3.9, 500), seed=index)
+        phantom.save(folder / f"{index}.nii")
+        np.savez(folder / f"{index}.npz", **dict(list(vars(phantom.surfaces).items())[index % 2 :]))
+    (folder / "index.csv").write_text("image,surfaces\n" + "".join(f"{i}.nii,{i}.npz\n" for i in range(4)))
     return folder
 
 

@@ -64,7 +64,32 @@ class DrusenResult(Result):
     ascan_spacing_um: float | None
     depth_spacing_um: float | None
     bscan_spacing_um: float | None
+    drusen_cube_root_volume_mm: float | None
+    drusen_area_mm2: float | None
+    drusen_square_root_area_mm: float | None
+    drusen_max_height_um: float | None
+    drusen_mean_height_um: float | None
+    drusen_count: int | None
+    small_drusen_count: int | None
+    medium_drusen_count: int | None
+    large_drusen_count: int | None
+    thickness_um: float | None
+    central_thickness_um: float | None
+    circle_3mm_drusen_volume_mm3: float | None
+    circle_3mm_drusen_area_mm2: float | None
+    circle_3mm_covered_share: float | None
+    circle_5mm_drusen_volume_mm3: float | None
+    circle_5mm_drusen_area_mm2: float | None
+    circle_5mm_covered_share: float | None
+    fovea_ascan: float | None
+    fovea_bscan: float | None
+    fovea_source: Literal["scan", "given"] | None
+    side: Literal["right", "left"] | None
+    first_bscan: Literal["superior", "inferior"] | None
+    patient: str | None
     surfaces: Path | None
+    single_drusen: Path | None
+    regions: Path | None
 
 
 def glaucoma(
@@ -91,20 +116,28 @@ def drusen(
     *,
     stack: bool = False,
     spacing: float | Sequence[float] | None = None,
+    side: str | None = None,
+    first_bscan: str | None = None,
+    fovea: Sequence[float] | None = None,
     weights: PathLike | None = None,
     device: str | None = None,
     precision: Precision = "auto",
     overlays: bool = True,
     progress: bool = True,
 ) -> list[DrusenResult]:
-    """Analyse OCT scans, given as files or folders, and write the results under `output`.
+    """Analyse OCT scans, given as files, folders or CSV lists, and write the results under `output`.
 
     With `stack`, the images of each folder are one volume. `spacing` is (A-scan, depth, B-scan) in µm, or the depth
-    alone, and replaces the files' own. Errors are as for `glaucoma`.
+    alone, and replaces the files' own. `side` (right or left), `first_bscan` (superior or inferior) and `fovea`
+    (A-scan, B-scan) place the ETDRS grid on every scan whose list does not. Errors are as for `glaucoma`.
     """
+    from eyebundles.oct.placement import given_placement
+
     if spacing is not None:
         spacing = [float(value) for value in (spacing if isinstance(spacing, Iterable) else [spacing])]
     settings = {"stack": stack, "spacing": spacing, "precision": precision, "overlays": overlays, "progress": progress}
+    placement = given_placement(side, first_bscan, fovea)  # checked here, as MONAI would evaluate some texts
+    settings |= {name: list(value) if name == "fovea" else value for name, value in placement.items()}
     return [DrusenResult(**row) for row in _infer(DRUSEN, paths, output, weights, device, **settings)]
 
 

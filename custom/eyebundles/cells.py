@@ -26,9 +26,9 @@ def open_table(path: Path, mode: str) -> TextIO:
     return path.open(mode, newline="", encoding="utf-8", errors="backslashreplace")  # type: ignore[return-value]
 
 
-def write_cells(path: Path, rows: Sequence[Mapping[str, object]], digits: int = 6) -> None:
-    """Write a CSV file with every column that the rows have. It is replaced whole or not at all."""
-    columns, folder = list(dict.fromkeys(name for row in rows for name in row)), path.parent.resolve()
+def write_cells(path: Path, rows: Sequence[Mapping[str, object]], digits: int = 6, columns: Sequence[str] = ()) -> None:
+    """Write a CSV file with the `columns` and any others that the rows have. It is replaced whole or not at all."""
+    columns, folder = list(dict.fromkeys([*columns, *(name for row in rows for name in row)])), path.parent.resolve()
     partial = path.with_name(f".{path.name}")
     with open_table(partial, "w") as stream:
         csv.writer(stream).writerows([columns, *([cell(row.get(c), folder, digits) for c in columns] for row in rows)])

@@ -35,10 +35,15 @@ def build_parser() -> argparse.ArgumentParser:
         return command
 
     add_command("glaucoma", "disc, cup, cup-to-disc ratio and glaucoma probability", "whole photographs, CSV lists")
-    drusen = add_command("drusen", "retinal surfaces, drusen and their volume", "OCT volumes or B-scans")
+    drusen = add_command("drusen", "retinal surfaces, drusen and their volume", "OCT volumes, B-scans, CSV lists")
     drusen.add_argument("--stack", action="store_true", help="the images of each folder are one volume")
     drusen.add_argument(
         "--spacing", nargs="+", type=float, metavar="UM", help="A-scan, depth and B-scan spacing in µm, or depth alone"
+    )
+    drusen.add_argument("--side", metavar="right|left", help="the eye, to name the nasal and temporal ETDRS fields")
+    drusen.add_argument("--first-bscan", metavar="superior|inferior", help="where it lies, to name those fields")
+    drusen.add_argument(
+        "--fovea", nargs=2, type=float, metavar=("A-SCAN", "B-SCAN"), help="counted from 0 (default: found in the scan)"
     )
     demo = add_command("demo", "run both bundles on a sample photograph and a synthetic OCT phantom", None)
     demo.add_argument(
@@ -55,8 +60,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     add_tool("import", _import, "write training lists for REFUGE and DRISHTI-GS", folder="the unpacked downloads")
     add_tool("register", _register, "register angiograms for pre-training", pairs="a CSV list of image and angiogram")
-    runs = {"first": "an evaluation's output folder", "second": "another, on the same photographs"}
-    add_tool("compare", _compare, "test the differences between two glaucoma evaluations", writes=False, **runs)
+    runs = {"first": "an evaluation's output folder", "second": "another, on the same list"}
+    add_tool("compare", _compare, "test the differences between two evaluations", writes=False, **runs)
     return parser
 
 
@@ -88,9 +93,11 @@ def _register(pairs: str, output: str) -> dict[str, str]:
 
 def _compare(first: str, second: str) -> None:
     from eyebundles.evaluation.markdown import comparison_table
-    from eyebundles.fundus.scores import compare_runs
+    from eyebundles.fundus.scores import compare_runs as compare_photographs
+    from eyebundles.oct.evaluation import compare_runs as compare_eyes
 
-    print(comparison_table(compare_runs(first, second)), end="")
+    compare = compare_eyes if Path(first, "eyes.csv").exists() else compare_photographs
+    print(comparison_table(compare(first, second)), end="")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -17,10 +17,11 @@ SIDES = dict.fromkeys(("right", "r", "od", "re"), "right") | dict.fromkeys(("lef
 
 
 def _usual_names(names: list[str]) -> list[str]:
-    """`patient_id` stands for `patient`. `diagnosis` stands for `glaucoma` only where that is absent."""
+    """`patient_id` stands for `patient`, `scan` for `image` and `diagnosis` for `glaucoma`, where those are absent."""
     patient = {} if "patient" in names else dict.fromkeys(("patient_id", "patient id", "patientid"), "patient")
+    image = {} if "image" in names else {"scan": "image"}
     other = {"diagnosis": "other diagnosis"} if "glaucoma" in names else {}
-    return [(patient | other).get(name, name) for name in names]
+    return [(patient | image | other).get(name, name) for name in names]
 
 
 def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
@@ -40,7 +41,7 @@ def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
 
 
 def decathlon_rows(path: Path, sections: Sequence[str], label: str) -> Iterator[tuple[str, Row]]:
-    """As `csv_rows`, with SECTION added. An item's `label` becomes the given one, or `diagnosis` if it is one."""
+    """As `csv_rows`, with SECTION added. `label` is the column that an item's label stands for."""
     with reading(path):
         content = json.loads(path.read_text(encoding="utf-8-sig"))
         if not isinstance(content, dict):
@@ -50,9 +51,12 @@ def decathlon_rows(path: Path, sections: Sequence[str], label: str) -> Iterator[
                 cells = {"image": item} if isinstance(item, str) else item
                 named = zip(_usual_names([name.lower() for name in cells]), cells.values(), strict=True)
                 row = {name: str(value).strip() for name, value in named if value not in (None, "")}
-                if "label" in row:
-                    row.setdefault("diagnosis" if row["label"].lower() in ANSWERS else label, row.pop("label"))
-                yield f"{path}, {section} item {number}", {**row, SECTION: section}
+                yield f"{path}, {section} item {number}", {**with_label_as(label, row), SECTION: section}
+
+
+def with_label_as(column: str, row: Row) -> Row:
+    """The row with its `label` under `column`, or under `diagnosis` if it is one."""
+    return {"diagnosis" if row["label"].lower() in ANSWERS else column: row["label"]} | row if "label" in row else row
 
 
 def listed_path(row: Row, column: str, list_path: Path) -> Path:

@@ -7,6 +7,7 @@ from skimage import data
 
 import eyebundles
 from eyebundles.oct.phantom import Dome, make_phantom
+from helpers import read_table
 
 
 def analyse(path, **options):
@@ -26,7 +27,7 @@ def reference(tmp_path_factory, phantom):
 
 def test_the_phantom_gives_its_known_geometry(reference, phantom):
     found = np.load(reference.surfaces)
-    assert (reference.status, reference.message) == ("ok", "")
+    assert reference.status == "ok"
     for name, truth in vars(phantom.surfaces).items():
         assert np.abs(found[name] - truth).mean() < 1, name
     assert reference.drusen_volume_mm3 == pytest.approx(phantom.drusen_volume_mm3, rel=0.1)
@@ -38,6 +39,39 @@ def test_the_mask_and_the_volume_follow_from_the_height_map(reference):
     assert mask.header.get_zooms() == pytest.approx((0.0115, 0.0039, 0.1))
     assert np.abs((mask.get_fdata() == 3).sum(1).T - height).max() <= 1
     assert reference.drusen_volume_mm3 == pytest.approx(height.sum() * 0.0115 * 0.0039 * 0.1, rel=1e-4)
+
+
+def test_the_circles_and_single_drusen_of_the_phantom(reference):
+    assert (reference.fovea_ascan, reference.fovea_source) == (pytest.approx(191.5, abs=9), "scan")
+    assert reference.fovea_bscan == pytest.approx(12, abs=1)  # 0.1 mm: a tall druse lies on the pit's slope
+    assert "covers 92% of the 3 mm circle" in reference.message  # the strip of 2.5 mm cuts two segments off it
+    drusen = read_table(reference.single_drusen)
+    assert len(drusen) == reference.drusen_count == reference.large_drusen_count == 4
+    assert sum(float(druse["volume_mm3"]) for druse in drusen) == pytest.approx(reference.drusen_volume_mm3, rel=1e-4)
+    assert reference.circle_5mm_drusen_volume_mm3 == pytest.approx(reference.drusen_volume_mm3)
+    assert reference.side is None
+    assert not [row for row in read_table(reference.regions) if "nasal" in row["region"] or "erior" in row["region"]]
+
+
+def test_a_list_places_each_scan_and_goes_before_the_options(tmp_path):
+    phantom = make_phantom((9, 256, 384), (11.5, 3.9, 250), domes=[Dome(1000, 0, 400, 80)])
+    for name in "abcd":
+        phantom.save(tmp_path / f"{name}.nii")
+    (tmp_path / "e").mkdir()
+    for index, bscan in enumerate(phantom.voxels):
+        Image.fromarray(bscan).save(tmp_path / f"e/{index}.png")
+    rows = ["Scan,Patient,Side,fovea_ascan,fovea_bscan", "a.nii,007,OS", "b.nii,,,278,4", "c.nii,,,900,4", "d.nii,,,3"]
+    (tmp_path / "eyes.csv").write_text("\n".join([*rows, "e,8,L"]))
+    options = {"side": "OD", "first_bscan": "inferior", "stack": True, "spacing": phantom.spacing_um}
+    a, b, c, d, e = eyebundles.drusen(tmp_path / "eyes.csv", tmp_path / "out", **options)
+
+    def fullest_field(result):
+        return max(read_table(result.regions)[2:], key=lambda row: float(row["drusen_volume_mm3"] or 0))["region"]
+
+    assert (a.patient, a.side, fullest_field(a)) == ("007", "left", "inner_temporal")
+    assert (b.side, b.fovea_source, fullest_field(b)) == ("right", "given", "central")
+    assert ("outside A-scans 0-383" in c.message, "give two numbers" in d.message) == (True, True)
+    assert (e.patient, e.side, e.bscans, fullest_field(e)) == ("8", "left", 9, "inner_temporal")
 
 
 def test_a_phantom_without_drusen_has_none(tmp_path):
@@ -85,6 +119,9 @@ def test_a_stack_needs_a_spacing_for_its_volume(tmp_path, phantom, reference):
     single = analyse(tmp_path / "eye" / "b18.png", spacing=phantom.spacing_um)
     assert (single.status, single.drusen_volume_mm3) == ("ok", None)
     assert single.drusen_ascan_share > 0.1
+    assert (single.drusen_area_mm2, single.regions, single.large_drusen_count) == (None, None, 1)
+    assert single.drusen_max_height_um == pytest.approx(110, rel=0.1)
+    assert (unknown.drusen_max_height_um, unknown.large_drusen_count, unknown.fovea_ascan) == (None, None, None)
     (tmp_path / "eye" / "b18.png").unlink()
     gapped = analyse(tmp_path / "eye", stack=True, spacing=phantom.spacing_um)
     assert (gapped.status, "missing after b17.png" in gapped.message) == ("review", True)

@@ -10,7 +10,6 @@ from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
 from eyebundles.errors import InputError
 from eyebundles.fundus.networks.resnet import ResNetNet
 from eyebundles.fundus.rehearsal import Rehearsal
-from eyebundles.oct.phantom import make_phantom
 from helpers import dice, drawn_eye, interrupt, monai_run, read_scores
 
 SHORT = {
@@ -20,15 +19,9 @@ SHORT = {
 
 
 @pytest.fixture(scope="module")
-def lists(tmp_path_factory, drawn_list):
+def lists(drawn_list, phantom_list):
     """A folder with an index.csv for each bundle, in which some labels are missing."""
-    scans = tmp_path_factory.mktemp("scans")
-    for index in range(4):
-        phantom = make_phantom((3, 224, 384), (11.5, 3.9, 500), seed=index)
-        phantom.save(scans / f"{index}.nii")
-        np.savez(scans / f"{index}.npz", **dict(list(vars(phantom.surfaces).items())[index % 2 :]))
-    (scans / "index.csv").write_text("image,surfaces\n" + "".join(f"{i}.nii,{i}.npz\n" for i in range(4)))
-    return {GLAUCOMA: drawn_list, DRUSEN: scans}
+    return {GLAUCOMA: drawn_list, DRUSEN: phantom_list}
 
 
 def build_trainer(bundle, lists, output, **settings):
@@ -79,11 +72,11 @@ def test_an_interrupted_run_resumes_and_is_never_overwritten(tmp_path, lists, bu
 def test_monai_fine_tunes_and_evaluates_without_touching_the_shipped_weights(tmp_path, lists, bundle, score, least):
     weights = bundle_root(bundle) / "models/model.pt"
     shipped = weights.read_bytes()
-    configs, start = (["train", "finetune"], {}) if bundle == GLAUCOMA else (["train"], {"weights": weights})
     training = monai_run(
-        bundle, *configs, dataset_dir=lists[bundle], output_dir=tmp_path, epochs=1, **start, **SHORT[bundle]
+        bundle, "train", "finetune", dataset_dir=lists[bundle], output_dir=tmp_path, epochs=1, **SHORT[bundle]
     )
     assert training.returncode == 0, training.stderr
+    assert {"best.pt", "checkpoint.pt", "tensorboard"} < {path.name for path in tmp_path.iterdir()}
     before, after = (
         next(v for v in torch.load(path).values() if v.ndim == 4).flatten() for path in (weights, tmp_path / "model.pt")
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from eyebundles.errors import InputError
 from eyebundles.evaluation import statistics as stats
 from eyebundles.evaluation.figures import precision_recall
-from eyebundles.evaluation.tables import Statistic, compare, summarise
+from eyebundles.evaluation.tables import Statistic, compare, require_same_cases, summarise
 
 
 @given(st.lists(st.integers(0, 5), min_size=1), st.lists(st.integers(0, 5), min_size=1))
@@ -56,9 +56,9 @@ def test_an_interval_has_the_standard_errors_width_however_often_a_patient_is_re
 
 def test_a_comparison_pairs_cases_and_gives_wilcoxons_exact_p():
     first = np.array([10.0, 50, 20, 90, 30, 70])
-    (result,) = compare(rows(first), rows(first + np.arange(1, 7) / 10)[::-1], MEAN)
+    (result,) = compare(*require_same_cases(rows(first), rows(first + np.arange(1, 7) / 10)[::-1]), MEAN)
     assert (result["difference"], result["wilcoxon_p"]) == pytest.approx((0.35, 2 / 2**6))
     assert 0.1 < result["low"] < result["high"] < 0.6
     assert compare(rows(first), rows(first), MEAN)[0]["wilcoxon_p"] == 1
     with pytest.raises(InputError, match="same images"):
-        compare(rows(first), rows(first[1:]), MEAN)
+        require_same_cases(rows(first), rows(first[1:]))

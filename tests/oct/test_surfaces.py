@@ -9,7 +9,7 @@ from eyebundles.oct.augment import RandDrusend, RandPatchd
 from eyebundles.oct.grid import Grid, prepare_bscan
 from eyebundles.oct.reading import Layout
 from eyebundles.oct.spacing import Spacing
-from eyebundles.oct.surfaces import extract_rows, ordered_surfaces
+from eyebundles.oct.surfaces import extract_rows, leaps, ordered_surfaces
 from eyebundles.oct.transforms import ExtractSurfacesd, ToNetworkGridd
 
 
@@ -68,3 +68,17 @@ def test_augmented_labels_stay_on_their_line(seed):
         top = max(0, round(line[column]) - 8)
         peak = top + patch["image"][0, top : round(line[column]) + 4, column].argmax()
         assert peak == pytest.approx(line[column], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("heights", "leaping"),
+    [
+        ([4, 4, 30, 31, 20, 9, 4], [2, 3, 4]),  # to a bright focus
+        ([np.nan, 40, 42, 4, 4], [1, 2]),  # at the nerve head
+        ([4, 14, 22, 26, 22, 14, 4], []),  # a steep druse
+        ([4, 18, 28, 34, 28, 18, 4], []),  # a steeper dome
+        ([4, *[30] * 40, 4], []),  # a detachment
+    ],
+)
+def test_a_short_block_is_a_leap_and_a_dome_is_not(heights, leaping):
+    assert np.flatnonzero(leaps(np.array([heights], float))).tolist() == leaping

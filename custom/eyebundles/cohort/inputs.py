@@ -1,7 +1,7 @@
 """Finding the inputs of a run."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from eyebundles.case import Case
@@ -28,7 +28,7 @@ class Inputs:
     """The `cases` under files and folders, each once and in natural order, and the number of files `skipped`.
 
     With `stack`, the images of each folder are one case. Hidden files and earlier runs' outputs are not inputs.
-    With `lists`, a CSV file among the `paths` stands for its rows: `image`, and any `patient` and `side`.
+    A CSV file among the `paths` stands for its rows: `image`, any `patient`, and what `read_row` takes from them.
     """
 
     def __init__(
@@ -37,10 +37,11 @@ class Inputs:
         suffixes: Sequence[str],
         *,
         stack: bool = False,
-        lists: bool = False,
+        read_row: Callable[[Row], Case] = listed_side,
     ) -> None:
         self.suffixes = tuple(suffixes)
-        self.lists = lists
+        self.stack = stack
+        self.read_row = read_row
         self.cases: list[Case] = []
         self.skipped = 0
         check_switch("stack", stack)
@@ -51,9 +52,7 @@ class Inputs:
             raise InputError("the input path is empty")
         found: dict[Path, Case] = {}
         for case in (case for root in roots for case in self._search(Path(root))):
-            known = found.setdefault(case["source"], case)
-            if any(known.setdefault(name, value) != value for name, value in case.items()):
-                known["failure"] = "listed twice, with different patients or sides"
+            _merge(found.setdefault(case["source"], case), case)
         if not found:
             raise InputError("holds only the outputs of an earlier run", ", ".join(roots))
         self.cases = _stacked(list(found.values())) if stack else list(found.values())
@@ -61,7 +60,7 @@ class Inputs:
     def _search(self, root: Path) -> list[Case]:
         if not root.exists():
             raise InputError("no such file or folder", root)
-        if self.lists and root.is_file() and root.suffix.lower() == ".csv":
+        if root.is_file() and root.suffix.lower() == ".csv":
             return self._listed(root.parent.resolve() / root.name)
         if not root.is_dir():
             return [self._case(root.parent.resolve() / root.name)]
@@ -72,21 +71,25 @@ class Inputs:
 
     def _listed(self, path: Path) -> list[Case]:
         try:
-            return [self._listed_case(path, *entry) for entry in csv_rows(path)] or [_failed(path, "has no rows")]
+            cases = [case for entry in csv_rows(path) for case in self._listed_cases(path, *entry)]
+            return cases or [_failed(path, "has no rows")]
         except InputError as error:
             return [_failed(path, error.reason if error.place == path else str(error))]
 
-    def _listed_case(self, path: Path, place: str, row: Row) -> Case:
+    def _listed_cases(self, path: Path, place: str, row: Row) -> list[Case]:
         if "image" not in row:
-            return _failed(Path(place), "names no image")
+            return [_failed(Path(place), "names no image")]
         image = listed_path(row, "image", path)
-        case = self._case(image.parent.resolve() / image.name)
-        if "patient" in row:
-            case["patient"] = row["patient"]
+        listed: Case = {"patient": row["patient"]} if "patient" in row else {}
         try:
-            return case | listed_side(row)
+            listed |= self.read_row(row)
         except InputError as error:
-            return case | {"failure": error.reason}
+            listed["failure"] = error.reason
+        if not image.is_dir():
+            return [self._case(image.parent.resolve() / image.name) | listed]
+        cases = list(self._walk(image.resolve(), set())) if self.stack else []
+        reason = "holds no file to analyse" if self.stack else "is a folder; list files, or OCT stacks with --stack"
+        return [case | listed for case in cases or [_failed(image.resolve(), reason)]]
 
     def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Case]:
         if folder.resolve() in visited:  # a link back to a folder already searched
@@ -117,12 +120,21 @@ def _failed(source: Path, reason: str) -> Case:
     return {"source": source, "failure": reason}
 
 
+def _merge(known: Case, case: Case) -> None:
+    """Add what is listed about the same input."""
+    listed = {name: value for name, value in case.items() if name not in ("source", "image")}
+    if differing := [name for name, value in listed.items() if known.setdefault(name, value) != value]:
+        known.setdefault("failure", f"listed twice, with another {' and '.join(differing)}")
+
+
 def _stacked(cases: list[Case]) -> list[Case]:
     merged: dict[Path, Case] = {}
     for case in sorted(cases, key=lambda case: natural_order(str(case["source"]))):
         path = case["source"]
         if "image" in case and path.name.lower().endswith(IMAGE_SUFFIXES):
-            merged.setdefault(path.parent, {"source": path.parent, "image": []})["image"].append(path)
+            stack = merged.setdefault(path.parent, {"source": path.parent, "image": []})
+            stack["image"].append(path)
+            _merge(stack, case)
         else:
             merged[path] = case
     return list(merged.values())

@@ -21,7 +21,7 @@ from eyebundles.errors import SOME_FAILED, InputError, reading
 
 logger = logging.getLogger(__name__)
 
-FileWriter = Callable[[Case, Path], Path]  # writes at the given path plus a suffix, and returns the whole path
+FileWriter = Callable[[Case, Path], Path | None]  # writes at the given path plus a suffix, and returns the whole path
 
 
 def model_version(metadata_version: str, weights: str | Path) -> str:

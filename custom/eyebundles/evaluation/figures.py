@@ -18,7 +18,8 @@ def _axes(path: Path, **labels: Any) -> Iterator[Any]:
     axes = figure.add_subplot(**labels)
     axes.grid(alpha=0.3)
     yield axes
-    axes.legend()
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend()
     figure.savefig(path)
 
 
@@ -45,6 +46,14 @@ def draw_precision_recall(path: Path, counts: Mapping[str, np.ndarray]) -> None:
             axes.plot(
                 np.r_[0, recall], np.r_[precision[0], precision], label=f"{name}, average precision {average:.3f}"
             )
+
+
+def draw_boxes(path: Path, quantity: str, boxes: Mapping[str, np.ndarray]) -> None:
+    """A box plot of each group that has values; no picture if none has."""
+    if boxes := {name: values for name, values in boxes.items() if len(values)}:
+        with _axes(path, ylabel=quantity) as axes:
+            axes.boxplot(list(boxes.values()))
+            axes.set_xticklabels([f"{name} ({len(values)})" for name, values in boxes.items()], rotation=30, ha="right")
 
 
 def draw_bland_altman(path: Path, name: str, measured: np.ndarray, reference: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eyebundles.errors import InputError, reading
-from eyebundles.evaluation.statistics import bootstrap_interval, deviation, wilcoxon_p
+from eyebundles.evaluation.statistics import bland_altman, bootstrap_interval, correlation, deviation, icc, wilcoxon_p
 
 Scores = dict[str, Any]  # one case's row; it has `source` and `patient`, and lacks what could not be scored
 
@@ -30,8 +30,23 @@ class Statistic(NamedTuple):
     def arrays(self, rows: Sequence[Scores]) -> list[np.ndarray]:
         return [np.array([float(row[column]) for row in rows]) for column in self.columns]
 
+    def values(self, rows: Sequence[Scores]) -> list[np.ndarray]:
+        return self.arrays(self.scored(rows))
+
     def value(self, rows: Sequence[Scores]) -> float:
-        return float(self.function(*self.arrays(scored))) if (scored := self.scored(rows)) else math.nan
+        return float(self.function(*self.values(rows))) if self.scored(rows) else math.nan
+
+
+def agreement(name: str, columns: tuple[str, str]) -> dict[str, Statistic]:
+    """Bland-Altman's bias and limits, the ICC and the correlation of a measured and a reference column."""
+    functions: dict[str, Callable[..., float]] = {
+        "bias": lambda *arrays: bland_altman(*arrays)[0],
+        "lower_limit": lambda *arrays: bland_altman(*arrays)[1],
+        "upper_limit": lambda *arrays: bland_altman(*arrays)[2],
+        "icc": icc,
+        "correlation": correlation,
+    }
+    return {f"{name}_{score}": Statistic(function, columns) for score, function in functions.items()}
 
 
 def summarise(rows: Sequence[Scores], statistics: Mapping[str, Statistic]) -> list[Scores]:
@@ -47,15 +62,24 @@ def summarise(rows: Sequence[Scores], statistics: Mapping[str, Statistic]) -> li
     return summary
 
 
+def require_same_cases(first: Sequence[Scores], second: Sequence[Scores]) -> tuple[list[Scores], list[Scores]]:
+    """Both runs' rows in one order."""
+
+    def identity(row: Scores) -> tuple[str, ...]:
+        return tuple(str(row.get(name, "")) for name in ("source", "bscans", "patient", "side"))
+
+    if sorted(map(identity, first)) != sorted(map(identity, second)):
+        raise InputError("the two runs were not scored on the same images and patients")
+    return sorted(first, key=identity), sorted(second, key=identity)
+
+
 def compare(first: Sequence[Scores], second: Sequence[Scores], statistics: Mapping[str, Statistic]) -> list[Scores]:
-    """Second minus first on the same cases, with a paired 95% interval and, for a mean, Wilcoxon's p."""
-    first, second = (sorted(rows, key=lambda row: row["source"]) for rows in (first, second))
-    if [row["source"] for row in first] != [row["source"] for row in second]:
-        raise InputError("the two runs were not scored on the same images")
+    """Second minus first, row by row, with a paired 95% interval and, for a mean, Wilcoxon's p."""
     return [
         {"score": name, **_difference(statistic, first, second)}
         for name, statistic in statistics.items()
         if not math.isnan(statistic.value(first) + statistic.value(second))
+        and any(len(statistic.scored(pair)) == 2 for pair in zip(first, second, strict=True))
     ]
 
 
@@ -82,3 +106,8 @@ def _difference(statistic: Statistic, first: Sequence[Scores], second: Sequence[
 def read_scores(path: Path) -> list[Scores]:
     with reading(path), path.open(newline="", encoding="utf-8-sig") as stream:
         return list(csv.DictReader(stream))
+
+
+def read_cases(folder: str | Path) -> list[Scores]:
+    """An evaluation's `cases.csv`, with absolute paths."""
+    return [row | {"source": Path(folder, row["source"]).resolve()} for row in read_scores(Path(folder, "cases.csv"))]

@@ -63,7 +63,7 @@ class EvaluationWriter:
         for path in paths:
             path.unlink(missing_ok=True)  # it would pass for this run's
         arrays = {
-            name: statistic.arrays(statistic.scored(self.rows))
+            name: statistic.values(self.rows)
             for name, statistic in STATISTICS.items()
             if not math.isnan(statistic.value(self.rows))
         }

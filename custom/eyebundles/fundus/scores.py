@@ -8,7 +8,7 @@ import numpy as np
 
 from eyebundles.case import Case, status_of
 from eyebundles.evaluation import statistics as stats
-from eyebundles.evaluation.tables import Scores, Statistic, compare, read_scores
+from eyebundles.evaluation.tables import Scores, Statistic, agreement, compare, read_cases, require_same_cases
 from eyebundles.fundus.measures import CUP, RIM, vertical_cdr
 
 REGIONS = {"cup": CUP, "disc": RIM}  # the lowest mask value in each
@@ -49,10 +49,6 @@ def case_scores(case: Case) -> Scores:
     return row
 
 
-def _agreement(function: Callable[[np.ndarray, np.ndarray], float]) -> Statistic:
-    return Statistic(function, ("cdr", "reference_cdr"))
-
-
 def _share_referred(answer: int) -> Callable[[np.ndarray, np.ndarray], float]:
     return lambda refer, ill: float(np.mean(refer[ill == answer] == answer)) if answer in ill else math.nan
 
@@ -70,11 +66,7 @@ STATISTICS = {
     "referral_sensitivity": Statistic(_share_referred(1), ("refer", "glaucoma")),
     "referral_specificity": Statistic(_share_referred(0), ("refer", "glaucoma")),
     "cdr_auc": Statistic(stats.auc, ("cdr", "glaucoma")),
-    "cdr_bias": _agreement(lambda *cdrs: stats.bland_altman(*cdrs)[0]),
-    "cdr_lower_limit": _agreement(lambda *cdrs: stats.bland_altman(*cdrs)[1]),
-    "cdr_upper_limit": _agreement(lambda *cdrs: stats.bland_altman(*cdrs)[2]),
-    "cdr_icc": _agreement(stats.icc),
-    "cdr_correlation": _agreement(stats.correlation),
+    **agreement("cdr", ("cdr", "reference_cdr")),
 }
 
 
@@ -90,8 +82,4 @@ def mean_score(rows: Sequence[Scores]) -> float:
 
 def compare_runs(first: str | Path, second: str | Path) -> list[Scores]:
     """Compare the output folders of two evaluations on the same photographs."""
-    runs = [read_scores(Path(folder, "cases.csv")) for folder in (first, second)]
-    for folder, rows in zip((first, second), runs, strict=True):
-        for row in rows:
-            row["source"] = Path(folder, row["source"]).resolve()
-    return compare(runs[0], runs[1], HEADLINE)
+    return compare(*require_same_cases(read_cases(first), read_cases(second)), HEADLINE)

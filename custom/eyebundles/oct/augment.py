@@ -11,18 +11,14 @@ from monai.transforms import RandomizableTransform, Transform
 from scipy import ndimage
 
 from eyebundles.case import Case
-from eyebundles.oct.grid import resample_lines, rescale_rows
-from eyebundles.oct.surfaces import SURFACE_NAMES
+from eyebundles.oct.grid import lines_on_grid
 
 
 class LabelToNetworkGridd(Transform):
     """Keeps only `image` and `label`, the latter as (B-scans, 3, columns) on the network's grid."""
 
     def __call__(self, data: Case) -> Case:
-        _, rows, columns = data["image"].shape
-        lines = np.stack([getattr(data["label"], name) for name in SURFACE_NAMES], 1)
-        lines = rescale_rows(resample_lines(lines, columns), data["layout"].shape[1], rows)
-        return {"image": data["image"], "label": lines}
+        return {"image": data["image"], "label": lines_on_grid(data["label"], data["layout"], data["image"].shape[1:])}
 
 
 class RandPatchd(RandomizableTransform):

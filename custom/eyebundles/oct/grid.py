@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eyebundles.oct.reading import Layout
+from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
 
 TYPICAL_COLUMNS = 256  # 6 mm on the network's grid
 COLUMN_STEP = 32  # the network's stride; padding at the side would bend the surfaces there
@@ -61,6 +62,12 @@ def resample_lines(lines: np.ndarray, columns: int) -> np.ndarray:
     """Lines of shape (..., n) at `columns` positions over the same width; NaN spreads to its neighbours."""
     flat = torch.from_numpy(lines).reshape(1, -1, lines.shape[-1])
     return F.interpolate(flat, columns, mode="linear").reshape(*lines.shape[:-1], columns).numpy()
+
+
+def lines_on_grid(surfaces: Surfaces, layout: Layout, size: tuple[int, int]) -> np.ndarray:
+    """(B-scans, 3, columns) on a grid of `size`."""
+    lines = np.stack([getattr(surfaces, name) for name in SURFACE_NAMES], 1)
+    return rescale_rows(resample_lines(lines, size[1]), layout.shape[1], size[0])
 
 
 def rescale_rows(rows: np.ndarray, from_depth: int, to_depth: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.spacing import Spacing, scaled
 from eyebundles.oct.surfaces import Surfaces
 
 BACKGROUND, RETINA, RPE, DRUSEN = 0, 1, 2, 3
@@ -32,9 +32,25 @@ def drusen_height_px(surfaces: Surfaces, rule: DrusenRule, depth_um: float) -> n
 
 def drusen_volume_mm3(height_px: np.ndarray, spacing: Spacing) -> float | None:
     """None for a single B-scan, or unless all three spacings are known."""
-    if len(height_px) < 2 or spacing.ascan_um is None or spacing.depth_um is None or spacing.bscan_um is None:
-        return None
-    return float(np.nansum(height_px, dtype=np.float64)) * spacing.ascan_um * spacing.depth_um * spacing.bscan_um / 1e9
+    return scaled(np.nansum(height_px, dtype=np.float64), spacing.for_bscans(len(height_px)).voxel_mm3)
+
+
+def scan_measures(surfaces: Surfaces, height_px: np.ndarray, spacing: Spacing) -> dict[str, float | None]:
+    """Measures of the whole scan, by column name. Each is None where the spacing or the scan does not give it."""
+    spacing, found = spacing.for_bscans(len(height_px)), np.isfinite(height_px)
+    heights, thicknesses = height_px[height_px > 0], surfaces.thickness_px[np.isfinite(surfaces.thickness_px)]
+    volume, area = drusen_volume_mm3(height_px, spacing), scaled(heights.size, spacing.ascan_area_mm2)
+    return {
+        "drusen_volume_mm3": volume,
+        "drusen_cube_root_volume_mm": None if volume is None else volume ** (1 / 3),
+        "drusen_area_mm2": area,
+        "drusen_square_root_area_mm": None if area is None else area**0.5,
+        "drusen_max_height_um": scaled(heights.max(), spacing.depth_um) if heights.size else None,
+        "drusen_mean_height_um": scaled(heights.mean(), spacing.depth_um) if heights.size else None,
+        "thickness_um": scaled(thicknesses.mean(), spacing.depth_um) if thicknesses.size else None,
+        "drusen_ascan_share": heights.size / int(found.sum()) if found.any() else None,
+        "retina_ascan_share": float(found.mean()),
+    }
 
 
 def label_volume(surfaces: Surfaces, height_px: np.ndarray, depth: int) -> np.ndarray:

@@ -1,14 +1,8 @@
-"""Surface and drusen scores, pooled over all labelled A-scans."""
-
-import numpy as np
+"""Surface and drusen scores as Ignite metrics, pooled over all labelled A-scans."""
 
 from eyebundles.case import Case
 from eyebundles.evaluation.metrics import CaseMetric, pooled_ratio
-from eyebundles.oct.surfaces import Surfaces
-
-
-def _predicted(case: Case) -> Surfaces:
-    return case.get("pred") or Surfaces(*np.full((3, *case["label"].bm.shape), np.nan))
+from eyebundles.oct.scores import drusen_areas, line_errors, missed_ascans
 
 
 class SurfaceError(CaseMetric):
@@ -16,8 +10,8 @@ class SurfaceError(CaseMetric):
 
     def __init__(self, surface: str) -> None:
         def score(case: Case) -> tuple[float, float]:
-            error = np.abs(getattr(_predicted(case), surface) - getattr(case["label"], surface))
-            return float(np.nansum(error, dtype=np.float64)), int(np.isfinite(error).sum())
+            errors = line_errors(case, surface)
+            return float(errors.sum()), errors.size
 
         super().__init__(score, pooled_ratio)
 
@@ -26,24 +20,15 @@ class MissedShare(CaseMetric):
     """The share of A-scans with a labelled BM in which no retina was found."""
 
     def __init__(self) -> None:
-        def score(case: Case) -> tuple[float, float]:
-            labelled = np.isfinite(case["label"].bm)
-            return int(np.isnan(_predicted(case).bm[labelled]).sum()), int(labelled.sum())
-
-        super().__init__(score, pooled_ratio)
+        super().__init__(missed_ascans, pooled_ratio)
 
 
 class DrusenDice(CaseMetric):
     """Dice of the regions between `rpe + offset_px` and `bm`, by exact area and with no minimum height."""
 
     def __init__(self, offset_px: float) -> None:
-        def area(top: np.ndarray, bottom: np.ndarray) -> float:
-            return float(np.nansum(np.clip(bottom - top - offset_px, 0, None), dtype=np.float64))
-
         def score(case: Case) -> tuple[float, float]:
-            found, truth = _predicted(case), case["label"]
-            labelled = np.isfinite(truth.rpe + truth.bm)
-            overlap = area(np.maximum(found.rpe, truth.rpe), np.minimum(found.bm, truth.bm))
-            return 2 * overlap, area(found.rpe[labelled], found.bm[labelled]) + area(truth.rpe, truth.bm)
+            shared, found, true = drusen_areas(case, offset_px)
+            return 2 * shared, found + true
 
         super().__init__(score, pooled_ratio)

@@ -1,7 +1,7 @@
 """The compact multi-decoder network (Asgari et al. 2019), with an ILM branch."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +11,14 @@ from eyebundles.layers import ConvBlock
 
 BRANCHES = ("ilm", "rpe", "bm", "region")
 LISTENS_TO = {"ilm": (), "rpe": ("region",), "bm": ("region",), "region": ("rpe", "bm")}
+
+
+def exchange_maps(
+    maps: dict[str, Tensor], listens_to: Mapping[str, Sequence[str]], *, gradient_flow: bool = False
+) -> dict[str, Tensor]:
+    """Each decoder's maps, joined by those of the decoders that it listens to."""
+    shared = maps if gradient_flow else {name: own.detach() for name, own in maps.items()}
+    return {name: torch.cat([own, *(shared[other] for other in listens_to[name])], 1) for name, own in maps.items()}
 
 
 class UpBlock(nn.Module):
@@ -72,10 +80,7 @@ class DrusenNet(nn.Module):
         maps = dict.fromkeys(BRANCHES, skips.pop())
         for level, skip in enumerate(reversed(skips)):
             if level:
-                maps = {
-                    branch: torch.cat([own, *(maps[other].detach() for other in LISTENS_TO[branch])], 1)
-                    for branch, own in maps.items()
-                }
+                maps = exchange_maps(maps, LISTENS_TO)
             maps = {branch: self.decoders[branch][level](maps[branch], skip) for branch in BRANCHES}  # type: ignore[index]
         logits = torch.cat([self.heads[branch](maps[branch]) for branch in BRANCHES], 1)
         return F.pixel_shuffle(logits, 2)[..., :rows, :columns]

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 from eyebundles.errors import InputError, reading
 from eyebundles.images import open_image, page_count
+from eyebundles.oct.duke import duke_shape, read_duke_volume
 from eyebundles.oct.spacing import Spacing
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -31,10 +32,15 @@ class Layout:
 
 
 def read_scan(source: str | Path | list[Path]) -> tuple[np.ndarray, Layout]:
-    """A NIfTI file, an image file (one B-scan per page) or a list of image files that form one volume."""
+    """A NIfTI or Duke file, an image file (one B-scan per page) or a list of image files that form one volume."""
     if not isinstance(source, list) and str(source).lower().endswith(NIFTI_SUFFIXES):
         with reading(source):
             return _read_nifti(Path(source))
+    if not isinstance(source, list) and str(source).lower().endswith(".mat"):
+        with reading(source):
+            rows, ascans, count = duke_shape(Path(source), "images")
+            _check_size(count, rows, ascans)
+            return read_duke_volume(Path(source)), Layout((count, rows, ascans))
     paths = source if isinstance(source, list) else [Path(source)]
     bscans: list[np.ndarray] = []
     for path in paths:

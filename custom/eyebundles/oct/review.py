@@ -38,7 +38,7 @@ class ReviewSurfacesd(Transform):
         if (vague := np.mean((spread > VAGUE_SPREAD_ROWS)[found] | ~whole[found])) > 0.045:
             doubts.append(f"the surfaces are uncertain in {vague:.0%} of A-scans")
         row_um = depth_um or self.grid.row_um
-        thickness_px = np.median((surfaces.bm - surfaces.ilm)[whole])
+        thickness_px = np.median(surfaces.thickness_px[whole])
         if not THICKNESS_UM[0] <= thickness_px * row_um <= THICKNESS_UM[1]:
             advice = "check the depth spacing" if depth_um else "give the depth spacing with --spacing"
             doubts.append(f"the retina is unusually thin or thick, {thickness_px:.0f} px: {advice}")

@@ -1,7 +1,7 @@
 """Voxel spacing, and which values can belong to an eye."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from eyebundles.errors import InputError
@@ -21,10 +21,28 @@ class Spacing:
     depth_um: float | None = None
     bscan_um: float | None = None
 
+    @property
+    def ascan_area_mm2(self) -> float | None:
+        """The area of retina that one A-scan of a volume stands for."""
+        return None if self.ascan_um is None or self.bscan_um is None else self.ascan_um * self.bscan_um / 1e6
+
+    @property
+    def voxel_mm3(self) -> float | None:
+        return None if self.depth_um is None else scaled(self.depth_um / 1e3, self.ascan_area_mm2)
+
+    def for_bscans(self, count: int) -> "Spacing":
+        """A single B-scan has no neighbour, whatever was given."""
+        return self if count > 1 else replace(self, bscan_um=None)
+
     def is_plausible(self) -> bool:
         ranges = (ASCAN_RANGE_UM, DEPTH_RANGE_UM, BSCAN_RANGE_UM)
         values = (self.ascan_um, self.depth_um, self.bscan_um)
         return all(value is None or low <= value <= high for value, (low, high) in zip(values, ranges, strict=True))
+
+
+def scaled(amount: Any, unit: float | None) -> float | None:
+    """An amount in a unit that may be unknown."""
+    return None if unit is None else float(amount) * unit
 
 
 def parse_spacing(values: float | Sequence[float] | None) -> Spacing | None:

@@ -1,16 +1,16 @@
-"""Surfaces: their type, their extraction from the network's maps, and their files."""
+"""Surfaces: their type, and their extraction from the network's maps."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from eyebundles.errors import InputError, reading
-
 SURFACE_NAMES = ("ilm", "rpe", "bm")
+# On the network's grid. In the training scans, no true druse rises by more than 11 rows from one column to the next.
+LEAP_ROWS = 13
+LEAP_COLUMNS = 16
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,14 @@ class Surfaces:
     ilm: np.ndarray
     rpe: np.ndarray
     bm: np.ndarray
+
+    @property
+    def thickness_px(self) -> np.ndarray:
+        return self.bm - self.ilm
+
+    def outer_rpe(self, offset_px: float) -> np.ndarray:
+        """`offset_px` below `rpe`, and no lower than BM."""
+        return np.where(self.rpe + offset_px > self.bm, self.bm, self.rpe + offset_px)
 
     def of_bscans(self, bscans: slice) -> "Surfaces":
         return Surfaces(self.ilm[bscans], self.rpe[bscans], self.bm[bscans])
@@ -46,6 +54,21 @@ def extract_rows(logits: Tensor) -> Tensor:
     return torch.stack([median, lower - upper, presence[..., 0]])
 
 
+def leaps(elevation: np.ndarray) -> np.ndarray:
+    """Where the RPE's height above BM, (B-scans, columns) with NaN where absent, is a short block and no dome.
+
+    There a line has left its layer, for a bright focus in the retina or for the optic nerve head.
+    """
+    found = np.zeros(elevation.shape, bool)
+    for heights, marks in ((elevation, found), (elevation[:, ::-1], found[:, ::-1])):
+        for bscan, column in np.argwhere(np.diff(heights) > LEAP_ROWS):
+            rise = np.append(heights[bscan, column + 1 :] - heights[bscan, column], np.nan)
+            length = np.argmin(rise > rise[0] / 2)
+            if length <= LEAP_COLUMNS and rise[0] > 0.6 * rise[:length].max():
+                marks[bscan, column + 1 : column + 1 + length] = True
+    return found
+
+
 def ordered_surfaces(rows: np.ndarray, present: np.ndarray, depth: int) -> Surfaces:
     """ILM <= RPE <= BM inside the scan, from rows and presence of shape (3, B-scans, A-scans).
 
@@ -59,16 +82,3 @@ def ordered_surfaces(rows: np.ndarray, present: np.ndarray, depth: int) -> Surfa
         np.where(outer, rpe, np.nan),
         np.where(outer, bm, np.nan),
     )
-
-
-def read_surfaces(path: str | Path, shape: tuple[int, int, int]) -> Surfaces:
-    """Labels from an `.npz` of any of `ilm`, `rpe` and `bm`, for a scan of `shape`. A missing one is all NaN."""
-    expected = (shape[0], shape[2])
-    with reading(path), np.load(path, allow_pickle=False) as archive:
-        lines = {name: np.atleast_2d(archive[name]).astype(np.float32) for name in SURFACE_NAMES if name in archive}
-        if not lines:
-            raise InputError(f"holds {list(archive)}, but none of {', '.join(SURFACE_NAMES)}")
-        for name, line in lines.items():
-            if line.shape != expected:
-                raise InputError(f"{name} has shape {line.shape}; the scan has {expected} (B-scans, A-scans)")
-    return Surfaces(*(lines.get(name, np.full(expected, np.nan, np.float32)) for name in SURFACE_NAMES))

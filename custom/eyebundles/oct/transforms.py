@@ -1,6 +1,6 @@
 """The steps of the drusen pipeline, as MONAI transforms of a case."""
 
-import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,12 +10,19 @@ from monai.transforms import Transform
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError
+from eyebundles.oct.fovea import find_fovea
 from eyebundles.oct.grid import Grid, prepare_bscan, resample_lines, rescale_rows
-from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_mm3
+from eyebundles.oct.measures import DrusenRule, drusen_height_px, scan_measures
+from eyebundles.oct.placement import given_placement
 from eyebundles.oct.reading import read_scan
+from eyebundles.oct.regions import quadrant_names, region_measures
+from eyebundles.oct.single_drusen import SIZE_CLASSES, single_drusen
 from eyebundles.oct.spacing import HOW_TO_GIVE, parse_spacing
 from eyebundles.oct.stack import stack_doubts
-from eyebundles.oct.surfaces import ordered_surfaces, read_surfaces
+from eyebundles.oct.surfaces import leaps, ordered_surfaces
+
+CIRCLE_MEASURES = ("drusen_volume_mm3", "drusen_area_mm2", "covered_share")
+NOTED_SHARE = 0.99  # a circle that is covered less is named in the message
 
 
 class LoadScand(Transform):
@@ -30,21 +37,6 @@ class LoadScand(Transform):
         if self.spacing is not None:
             layout = replace(layout, spacing=self.spacing, spacing_is_given=True)
         return {**data, "scan": scan, "layout": layout, "doubts": doubts}
-
-
-class LoadSurfaceLabeld(Transform):
-    """Reads the list's `surfaces` into `label`, and keeps only the list's `bscans`, such as `0-47`, if given."""
-
-    def __call__(self, data: Case) -> Case:
-        if "surfaces" not in data:
-            raise InputError("its row in the list names no surfaces", data["source"])
-        count = len(data["scan"])
-        match = re.fullmatch(r"(\d+)-(\d+)", data.get("bscans", f"0-{count - 1}"))
-        if match is None or not int(match[1]) <= int(match[2]) < count:
-            raise InputError(f"bscans is {data['bscans']!r}; use a range within 0-{count - 1}", data["source"])
-        kept = slice(int(match[1]), int(match[2]) + 1)
-        label, scan = read_surfaces(data["surfaces"], data["layout"].shape).of_bscans(kept), data["scan"][kept]
-        return {**data, "scan": scan, "layout": replace(data["layout"], shape=scan.shape), "label": label}
 
 
 class ToNetworkGridd(Transform):
@@ -67,14 +59,19 @@ class ExtractSurfacesd(Transform):
     def __call__(self, data: Case) -> Case:
         _, depth, ascans = data["layout"].shape
         rows, spread = resample_lines(data["pred"][:2].numpy(), ascans)
+        found, (_, rpe, bm) = data["pred"][2].numpy() > 0.5, data["pred"][0].numpy()
+        leaping = leaps(np.where(found[1] & found[2], bm - rpe, np.nan))
         # An A-scan between a found column and an absent one would be interpolated towards a meaningless row.
-        present = resample_lines((data["pred"][2] > 0.5).float().numpy(), ascans) > 0.999
+        present = resample_lines((found & ~leaping).astype(np.float32), ascans) > 0.999
         surfaces = ordered_surfaces(rescale_rows(rows, data["image"].shape[1], depth), present, depth)
-        return {**data, "pred": surfaces, "spread": spread}
+        notes = []
+        if count := leaping.any(1).sum():
+            notes.append(f"a line leaps off its layer in {count} of {len(leaping)} B-scans; those places are left out")
+        return {**data, "pred": surfaces, "spread": spread, "notes": notes}
 
 
 class MeasureDrusend(Transform):
-    """Fills `drusen_height` and `result`. Without a depth spacing, the rule applies in the network's own rows."""
+    """Fills `drusen_height` and `result`. `row_um` is the depth spacing for the rule: if unknown, the network's."""
 
     def __init__(self, rule: DrusenRule, grid: Grid) -> None:
         self.rule = rule
@@ -82,23 +79,76 @@ class MeasureDrusend(Transform):
 
     def __call__(self, data: Case) -> Case:
         spacing, (bscans, _, _) = data["layout"].spacing, data["layout"].shape
-        height = drusen_height_px(data["pred"], self.rule, spacing.depth_um or self.grid.row_um)
-        volume = drusen_volume_mm3(height, spacing)
-        notes, doubts = [], list(data.get("doubts", ()))
+        row_um = spacing.depth_um or self.grid.row_um
+        height = drusen_height_px(data["pred"], self.rule, row_um)
+        notes, doubts = list(data["notes"]), list(data.get("doubts", ()))
         if bscans == 1:
-            notes.append("a single B-scan has no volume")
-        elif volume is None:
-            doubts.append(f"no volume, as the spacing is missing or not an eye's: {HOW_TO_GIVE}")
+            notes.append("a single B-scan has no volume, area or fovea")
+        elif spacing.voxel_mm3 is None:
+            doubts.append(f"no volume, area or fovea, as the spacing is missing or not an eye's: {HOW_TO_GIVE}")
         if spacing.depth_um is None:
             pixels = self.rule.min_height_um / self.grid.row_um
             notes.append(f"the depth spacing is unknown, so a druse is marked from a height of {pixels:.1f} px")
-        result = {
-            "drusen_volume_mm3": volume,
-            "drusen_ascan_share": float(np.mean(height[~np.isnan(height)] > 0)) if np.isfinite(height).any() else None,
-            "retina_ascan_share": float(np.isfinite(height).mean()),
+        if spacing.ascan_um is None:
+            notes.append("the A-scan spacing is unknown, so drusen have no size class")
+        result = scan_measures(data["pred"], height, spacing) | {
             "bscans": bscans,
             "ascan_spacing_um": spacing.ascan_um,
             "depth_spacing_um": spacing.depth_um,
             "bscan_spacing_um": spacing.bscan_um,
         }
-        return {**data, "drusen_height": height, "result": result, "notes": notes, "doubts": doubts}
+        measured = {"drusen_height": height, "row_um": row_um, "result": result, "notes": notes, "doubts": doubts}
+        return data | measured
+
+
+class MeasureRegionsd(Transform):
+    """Places the `fovea`, fills `regions` and adds the circles to `result`. A list's values go before the settings."""
+
+    def __init__(
+        self, side: str | None = None, first_bscan: str | None = None, fovea: Sequence[float] | None = None
+    ) -> None:
+        self.placement = given_placement(side, first_bscan, fovea)
+
+    def __call__(self, data: Case) -> Case:
+        given, (bscans, _, ascans) = self.placement | data, data["layout"].shape
+        spacing, notes = data["layout"].spacing.for_bscans(bscans), list(data["notes"])
+        fovea, regions = None, []
+        if spacing.voxel_mm3 is not None:
+            fovea = given.get("fovea") or find_fovea(data["pred"], spacing)
+            if fovea is None:
+                notes.append("no circles or ETDRS fields, as the scan shows no one foveal pit: give --fovea")
+            elif not (-0.5 <= fovea.ascan <= ascans - 0.5 and -0.5 <= fovea.bscan <= bscans - 0.5):
+                raise InputError(f"the given fovea is outside A-scans 0-{ascans - 1} and B-scans 0-{bscans - 1}")
+            else:
+                names = quadrant_names(given.get("side"), given.get("first_bscan"))
+                regions = region_measures(data["drusen_height"], data["pred"].thickness_px, spacing, fovea, names)
+
+        by_name = defaultdict(dict, {row["region"]: row for row in regions})
+        result = {
+            "side": given.get("side"),
+            "first_bscan": given.get("first_bscan"),
+            "fovea_ascan": fovea and fovea.ascan,
+            "fovea_bscan": fovea and fovea.bscan,
+            "fovea_source": fovea and ("given" if "fovea" in given else "scan"),
+            "central_thickness_um": by_name["central"].get("thickness_um"),
+        }
+        for size in (3, 5):
+            circle = by_name[f"circle_{size}mm"]
+            result |= {f"circle_{size}mm_{name}": circle.get(name) for name in CIRCLE_MEASURES}
+            if circle.get("covered_share", 1) < NOTED_SHARE:
+                notes.append(f"the scan covers {circle['covered_share']:.0%} of the {size} mm circle")
+        return {**data, "fovea": fovea, "regions": regions, "result": data["result"] | result, "notes": notes}
+
+
+class CountDrusend(Transform):
+    """Fills `drusen`, the table of single drusen, and adds their counts to `result`."""
+
+    def __init__(self, rule: DrusenRule) -> None:
+        self.rule = rule
+
+    def __call__(self, data: Case) -> Case:
+        spacing = data["layout"].spacing.for_bscans(data["layout"].shape[0])
+        drusen = single_drusen(data["drusen_height"], self.rule.min_height_um / data["row_um"], spacing, data["fovea"])
+        sizes = Counter(druse["size_class"] for druse in drusen)
+        counts = {f"{size}_drusen_count": None if spacing.ascan_um is None else sizes[size] for size in SIZE_CLASSES}
+        return {**data, "drusen": drusen, "result": data["result"] | counts | {"drusen_count": len(drusen)}}

@@ -1,6 +1,6 @@
 """The files of a finished scan."""
 
-import math
+from itertools import accumulate
 from pathlib import Path
 
 import nibabel
@@ -8,6 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from eyebundles.case import Case, status_of
+from eyebundles.cells import write_cells
+from eyebundles.oct import regions, single_drusen
+from eyebundles.oct.enface import draw_maps
 from eyebundles.oct.grid import prepare_bscan
 from eyebundles.oct.measures import DRUSEN, label_volume
 from eyebundles.oct.reading import UNITS_UM, Layout
@@ -20,6 +23,20 @@ DRUSEN_COLOUR = np.array([255, 200, 0])
 def write_surfaces(case: Case, stem: Path) -> Path:
     path = Path(f"{stem}.npz")
     np.savez(path, **vars(case["pred"]), drusen_height=case["drusen_height"])
+    return path
+
+
+def write_drusen(case: Case, stem: Path) -> Path:
+    path = Path(f"{stem}.csv")
+    write_cells(path, case["drusen"], columns=single_drusen.COLUMNS)
+    return path
+
+
+def write_regions(case: Case, stem: Path) -> Path | None:
+    if not case["regions"]:
+        return None
+    path = Path(f"{stem}.csv")
+    write_cells(path, case["regions"], columns=regions.COLUMNS)
     return path
 
 
@@ -56,18 +73,17 @@ def _header(layout: Layout) -> nibabel.Nifti1Header:
 
 
 def write_overlay(case: Case, stem: Path) -> Path:
-    """The B-scan with the most drusen, or else the middle one, with its surfaces; beside it, drusen from above."""
-    height, (bscans, depth, _) = case["drusen_height"], case["layout"].shape
+    """The B-scan with the most drusen, or else the middle one, with its surfaces; beside it, the en-face maps."""
+    height, bscans = case["drusen_height"], case["layout"].shape[0]
     load = np.nansum(height, 1)
     index = int(load.argmax()) if load.any() else bscans // 2
     shown = slice(index, index + 1)
     picture = _draw_bscan(case["scan"][index], case["pred"].of_bscans(shown), height[shown])
     if bscans > 1:
-        both = Image.new("RGB", (picture.width + depth, depth))
-        both.paste(picture)
-        above = _draw_from_above(height, index, case["layout"])
-        both.paste(above, (picture.width + (depth - above.width) // 2, (depth - above.height) // 2))
-        picture = both
+        panels = [picture, *draw_maps(case, index)]
+        picture = Image.new("RGB", (sum(panel.width for panel in panels), max(panel.height for panel in panels)))
+        for panel, left in zip(panels, accumulate((panel.width for panel in panels), initial=0), strict=False):
+            picture.paste(panel, (left, 0))
     volume = case["result"]["drusen_volume_mm3"]
     caption = f"B-scan {index + 1} of {bscans}   " + ("" if volume is None else f"drusen {volume:.4f} cubic mm   ")
     ImageDraw.Draw(picture).text((6, 3), caption + status_of(case), "white", ImageFont.load_default(15))
@@ -85,16 +101,3 @@ def _draw_bscan(bscan: np.ndarray, surfaces: Surfaces, height: np.ndarray) -> Im
         (columns,) = np.nonzero(np.isfinite(line))
         pixels[line[columns].round().astype(int), columns] = LINE_COLOURS[name]
     return Image.fromarray(pixels)
-
-
-def _draw_from_above(height: np.ndarray, shown: int, layout: Layout) -> Image.Image:
-    """Brighter is higher, up to the scan's highest druse; blue is where no retina was found."""
-    level = np.sqrt(np.nan_to_num(height) / max(1, np.nan_to_num(height).max()))[..., None]
-    pixels = np.where(np.isnan(height)[..., None], (30, 50, 110), 30 * (1 - level) + level * DRUSEN_COLOUR)
-    (bscans, side, ascans), spacing = layout.shape, layout.spacing
-    aspect = ascans * spacing.ascan_um / (bscans * spacing.bscan_um) if spacing.ascan_um and spacing.bscan_um else 1
-    size = math.ceil(side * min(1, aspect)), math.ceil(side / max(1, aspect))
-    picture = Image.fromarray(pixels.astype(np.uint8)).resize(size, Image.Resampling.NEAREST)
-    row = (shown + 0.5) * picture.height / bscans
-    ImageDraw.Draw(picture).line((0, row, side, row), fill="white")
-    return picture

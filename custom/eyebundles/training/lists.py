@@ -10,7 +10,17 @@ from torch.utils.data import Sampler
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
-from eyebundles.lists import ANSWERS, SECTION, Row, choice, csv_rows, decathlon_rows, listed_path, listed_side
+from eyebundles.lists import (
+    ANSWERS,
+    SECTION,
+    Row,
+    choice,
+    csv_rows,
+    decathlon_rows,
+    listed_path,
+    listed_side,
+    with_label_as,
+)
 
 Lists = str | Sequence[str] | Mapping[str, float]  # one name, several, or several with their shares of the samples
 
@@ -35,7 +45,10 @@ def read_lists(
     for name in _shares(lists):
         path = Path(str(dataset_dir)) / name
         listed = []
-        for place, row in _rows(path, [sections] if isinstance(sections, str) else sections, files[0]):
+        rows = _rows(path, [sections] if isinstance(sections, str) else sections, files[0])
+        if not any(row.keys() & {*files, *flags, "diagnosis"} for _, row in rows):
+            rows = [(place, with_label_as(files[0], row)) for place, row in rows]
+        for place, row in rows:
             with reading(place):
                 listed.append(
                     {**_parse_row(row, path, files, flags), **(listed_side(row) if sided else {}), "list": name}
@@ -127,7 +140,7 @@ def _require(cases: Sized) -> None:
 class EpochSampler(Sampler[int]):
     """Draws every case once an epoch. Unlike torch's `RandomSampler`, it can be built before there is data."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sized) -> None:
         self.cases = cases
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from ignite.engine import Engine, Events
 from monai.engines import Evaluator
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.lr_scheduler import LinearLR, LRScheduler
 
 from eyebundles.errors import InputError
 
@@ -38,6 +38,12 @@ class Validation:
             self.validator.run(epoch)
 
 
+def _validated(validator: Engine, epoch: int) -> bool:
+    if not validator.state.epoch_length:
+        raise InputError("this schedule needs validation data; raise validation_share")
+    return validator.state.epoch == epoch
+
+
 class TaskPlateau:
     """Divides a task's rate by 10 after `patience` epochs without a gain in its validation loss, down to `min_lr`.
 
@@ -65,9 +71,7 @@ class TaskPlateau:
 
     def step(self, trainer: Engine) -> None:
         epoch = trainer.state.epoch
-        if not self.validator.state.epoch_length:
-            raise InputError("this schedule needs validation data; raise validation_share")
-        if self.validator.state.epoch != epoch:
+        if not _validated(self.validator, epoch):
             return
         metrics = self.validator.state.metrics.items()
         losses = {name[:-5]: value for name, value in metrics if name.endswith("_loss") and not math.isnan(value)}
@@ -91,14 +95,45 @@ class TaskPlateau:
         self.best, self.last_drop = state["best"], state["last_drop"]
 
 
-class ScheduleHandler:
-    """Steps a torch scheduler after each iteration, or a `TaskPlateau` after each epoch."""
+class LinearDecay:
+    """Takes an equal step off the rate after each epoch, which would reach 0 after `epochs`.
 
-    def __init__(self, schedule: LRScheduler | TaskPlateau) -> None:
+    From `min_epochs` on, stops once the validation `loss` has not gained for `patience` epochs.
+    """
+
+    def __init__(self, optimizer: Optimizer, validator: Engine, epochs: int, min_epochs: int, patience: int) -> None:
+        self.rates = LinearLR(optimizer, 1, 0, epochs)
+        self.validator = validator
+        self.min_epochs = min_epochs
+        self.patience = patience
+        self.best = (math.inf, 0)  # the lowest loss, and its epoch
+
+    def step(self, trainer: Engine) -> None:
+        self.rates.step()
+        if _validated(self.validator, epoch := trainer.state.epoch):
+            if math.isnan(loss := self.validator.state.metrics["loss"]):
+                raise InputError("this schedule needs validation data with labels")
+            self.best = min(self.best, (loss, epoch))
+            if epoch >= self.min_epochs and epoch - self.best[1] >= self.patience:
+                logger.info("Stopping: no gain for %d epochs", epoch - self.best[1])
+                trainer.state.max_epochs = epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "rates": self.rates.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.best = state["best"]
+        self.rates.load_state_dict(state["rates"])
+
+
+class ScheduleHandler:
+    """Steps a torch scheduler after each iteration, or one of ours after each epoch."""
+
+    def __init__(self, schedule: LRScheduler | TaskPlateau | LinearDecay) -> None:
         self.schedule = schedule
 
     def attach(self, engine: Engine) -> None:
-        if isinstance(schedule := self.schedule, TaskPlateau):
+        if isinstance(schedule := self.schedule, TaskPlateau | LinearDecay):
             engine.add_event_handler(Events.EPOCH_COMPLETED, schedule.step)
         else:
             engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: schedule.step())

@@ -1,0 +1,63 @@
+"""Finding the centre of the fovea in a volume's surfaces."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.surfaces import Surfaces
+
+SMOOTHING_UM = 150
+RIM_RADIUS_UM = 1000  # about where the macula is thickest
+MIN_PIT_UM = 30  # a normal pit is three to four times as deep
+RIVAL_SHARE = 0.7  # a second pit this deep makes the choice a guess
+MAX_BSCAN_UM = 300  # sparser B-scans can miss the pit's floor
+
+
+class Fovea(NamedTuple):
+    """A place in the scan, counted from 0 at the first A-scan and B-scan."""
+
+    ascan: float
+    bscan: float
+
+    def offsets_um(self, ascan: Any, bscan: Any, spacing: Spacing) -> tuple[Any, Any]:
+        """From here to other places: along the B-scans, and across them."""
+        return (ascan - self.ascan) * spacing.ascan_um, (bscan - self.bscan) * spacing.bscan_um
+
+
+def find_fovea(surfaces: Surfaces, spacing: Spacing) -> Fovea | None:
+    """The floor of the one pit that the retina rises from in all four directions, or None."""
+    if spacing.ascan_um is None or spacing.depth_um is None or not 0 < (spacing.bscan_um or 0) <= MAX_BSCAN_UM:
+        return None
+    steps_um = np.array([spacing.bscan_um, spacing.ascan_um])
+    # A druse thickens the retina above BM and thins it above the RPE, so measure to halfway between them.
+    thickness = _smoothed(((surfaces.rpe + surfaces.bm) / 2 - surfaces.ilm) * spacing.depth_um, SMOOTHING_UM / steps_um)
+    floors = np.argwhere(thickness == ndimage.minimum_filter(np.nan_to_num(thickness, nan=np.inf), 3))
+    reach = np.diag(np.round(RIM_RADIUS_UM / steps_um).astype(int))
+    rims = np.clip(floors[:, None] + np.r_[reach, -reach], 0, np.subtract(thickness.shape, 1))
+    depths = np.nan_to_num(thickness[rims[..., 0], rims[..., 1]].min(1) - thickness[tuple(floors.T)])
+    if depths.max(initial=0) < MIN_PIT_UM:
+        return None
+    floor = floors[depths.argmax()]
+    if np.hypot(*((floors[depths > RIVAL_SHARE * depths.max()] - floor) * steps_um).T).max() > RIM_RADIUS_UM / 2:
+        return None
+    bscan, ascan = floor
+    across, along = _vertex(thickness[bscan - 1 : bscan + 2, ascan]), _vertex(thickness[bscan, ascan - 1 : ascan + 2])
+    return Fovea(float(ascan + along), float(bscan + across))
+
+
+def _smoothed(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """A Gaussian mean of what is known; NaN where little is."""
+    total, weight = (
+        ndimage.gaussian_filter(part.astype(np.float64), sigmas, mode="nearest")
+        for part in (np.nan_to_num(values), np.isfinite(values))
+    )
+    return total / np.where(weight > 0.5, weight, np.nan)
+
+
+def _vertex(values: np.ndarray) -> float:
+    """The lowest point of the parabola through three values, from the middle one."""
+    before, middle, after = values
+    curvature = before - 2 * middle + after
+    return (before - after) / (2 * curvature) if curvature > 0 else 0.0

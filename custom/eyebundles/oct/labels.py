@@ -1,0 +1,104 @@
+"""The label of a scan: surfaces, the label volume that we write, or a Duke file's lines."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from monai.transforms import Transform
+
+from eyebundles.case import Case
+from eyebundles.errors import InputError, reading
+from eyebundles.oct.duke import read_duke_lines
+from eyebundles.oct.grid import Grid
+from eyebundles.oct.measures import BACKGROUND, DRUSEN, RETINA, RPE, DrusenRule
+from eyebundles.oct.reading import NIFTI_SUFFIXES, Layout
+from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
+
+
+class LoadSurfaceLabeld(Transform):
+    """Reads the list's `surfaces` into `label`, and keeps only the list's `bscans`, such as `0-47`, if given."""
+
+    def __init__(self, rule: DrusenRule, grid: Grid, *, duke: bool = False) -> None:
+        self.rule = rule
+        self.grid = grid
+        self.duke = duke
+
+    def __call__(self, data: Case) -> Case:
+        count = len(data["scan"])
+        match = re.fullmatch(r"(\d+)-(\d+)", data.get("bscans", f"0-{count - 1}"))
+        if match is None or not int(match[1]) <= int(match[2]) < count:
+            raise InputError(f"bscans is {data['bscans']!r}; use a range within 0-{count - 1}", data["source"])
+        kept = slice(int(match[1]), int(match[2]) + 1)
+        with reading(data.get("surfaces")):
+            label, scan = self._read(data.get("surfaces"), data["layout"]).of_bscans(kept), data["scan"][kept]
+        return {**data, "scan": scan, "layout": replace(data["layout"], shape=scan.shape), "label": label}
+
+    def _read(self, path: Path | None, layout: Layout) -> Surfaces:
+        bscans, depth, ascans = layout.shape
+        if path is None:
+            return Surfaces(*np.full((3, bscans, ascans), np.nan, np.float32))
+        if path.name.lower().endswith(NIFTI_SUFFIXES):
+            row_um = layout.spacing.depth_um or self.grid.row_um
+            return surfaces_of_labels(read_label_volume(path, layout), self.rule, row_um)
+        if path.suffix.lower() == ".mat" and not self.duke:
+            raise InputError("Duke files draw the inner RPE, which is another line than ours: use paper/duke.json")
+        surfaces = read_duke_lines(path) if path.suffix.lower() == ".mat" else read_surfaces(path, (bscans, ascans))
+        for name, line in vars(surfaces).items():
+            if line.shape != (bscans, ascans):
+                raise InputError(f"{name} has shape {line.shape}; the scan has {bscans, ascans} (B-scans, A-scans)")
+            if np.any(np.abs(line - depth / 2) > depth):
+                raise InputError(f"{name} lies far outside the scan's {depth} rows; give rows, and NaN for unlabelled")
+        return surfaces
+
+
+def read_surfaces(path: Path, shape: tuple[int, int]) -> Surfaces:
+    """From an `.npz` of any of `ilm`, `rpe` and `bm`. A missing one is all NaN, of `shape`."""
+    if path.suffix.lower() != ".npz":
+        raise InputError("a label is surfaces in an .npz file, or a label volume in a NIfTI file")
+    with np.load(path, allow_pickle=False) as archive:
+        lines = {name: np.atleast_2d(archive[name]).astype(np.float32) for name in SURFACE_NAMES if name in archive}
+        if not lines:
+            raise InputError(f"holds {list(archive)}, but none of {', '.join(SURFACE_NAMES)}")
+    return Surfaces(*(lines.get(name, np.full(shape, np.nan, np.float32)) for name in SURFACE_NAMES))
+
+
+def read_label_volume(path: Path, layout: Layout) -> np.ndarray:
+    """(B-scans, rows, A-scans), from a file that lies as the mask of this scan does."""
+    image: Any = nibabel.load(path, mmap=False)
+    expected = tuple(layout.shape[index] for index in np.argsort(layout.axes))
+    if (*image.shape, 1)[:3] != expected or np.prod(image.shape) != np.prod(expected):
+        raise InputError(f"the label volume has shape {image.shape}; the scan's mask has {expected}")
+    if layout.header is not None and all(any(_codes(header)) for header in (image.header, layout.header)):
+        ours, theirs = (nibabel.aff2axcodes(header.get_best_affine()) for header in (layout.header, image.header))
+        if ours != theirs:
+            raise InputError(f"the label volume's axes point to {''.join(theirs)}, and the scan's to {''.join(ours)}")
+    labels = np.asarray(image.dataobj).reshape(expected).transpose(layout.axes)
+    values = np.unique(labels).tolist()
+    if not {RPE} <= set(values) <= {BACKGROUND, RETINA, RPE, DRUSEN}:
+        raise InputError(f"the label volume holds {values[:8]}; use 0 background, 1 retina, 2 RPE and 3 drusen")
+    return labels
+
+
+def _codes(header: Any) -> tuple[int, int]:
+    """Both are 0 in a file that states no orientation."""
+    return int(header["qform_code"]), int(header["sform_code"])
+
+
+def surfaces_of_labels(labels: np.ndarray, rule: DrusenRule, row_um: float) -> Surfaces:
+    """The inverse of `label_volume`, to half a pixel. A-scans without RPE or drusen are unlabelled.
+
+    A grader corrects the drusen, seldom the band above them, so where the two disagree the drusen place the RPE.
+    """
+
+    def top(region: np.ndarray) -> np.ndarray:
+        return np.where(region.any(1), region.argmax(1) - 0.5, np.nan).astype(np.float32)
+
+    outer, offset = labels >= RPE, rule.outer_rpe_offset_um / row_um
+    rpe, bm = top(outer), labels.shape[1] - 1 - top(outer[:, ::-1])
+    under_druse = top(labels == DRUSEN) - offset
+    erased = np.isnan(under_druse) & (bm - rpe > offset + rule.min_height_um / row_um + 1)
+    rpe = np.where(np.abs(under_druse - rpe) > 1, under_druse, np.where(erased, bm - offset, rpe))
+    return Surfaces(np.minimum(top(labels == RETINA), rpe), rpe, bm)

@@ -1,0 +1,1 @@
+"""The networks and recipe of Asgari et al. (2019)."""

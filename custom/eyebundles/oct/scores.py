@@ -1,0 +1,101 @@
+"""What is scored for each scan, for each eye over its visits, and for a set of eyes."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from eyebundles.case import Case, status_of
+from eyebundles.evaluation.tables import Scores, Statistic, agreement
+from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_mm3
+from eyebundles.oct.spacing import scaled
+from eyebundles.oct.surfaces import Surfaces
+
+OUTER_RPE_PX = 4.0
+OVERLAPS = ("drusen_dice", "drusen_precision", "drusen_recall")
+LINES = ("ilm", "rpe", "outer_rpe", "bm")
+ERRORS = {unit: [f"{line}_error_{unit}" for line in LINES] for unit in ("px", "um")}
+VOLUMES = ("volume_mm3", "reference_volume_mm3")
+
+HEADLINE = {name: Statistic.mean(name) for name in (*OVERLAPS, *ERRORS["px"])}
+STATISTICS = {
+    **HEADLINE,
+    **{name: Statistic.mean(name) for name in (*ERRORS["um"], "missed_share")},
+    **agreement("volume", VOLUMES),
+}
+
+
+def predicted(case: Case) -> Surfaces:
+    """Absent everywhere in a failed scan."""
+    return case.get("pred") or Surfaces(*np.full((3, *case["label"].bm.shape), np.nan))
+
+
+def line_errors(case: Case, name: str, offset_px: float = OUTER_RPE_PX) -> np.ndarray:
+    """The absolute errors in pixels, where the line is both labelled and found."""
+    found, truth = (
+        surfaces.outer_rpe(offset_px) if name == "outer_rpe" else getattr(surfaces, name)
+        for surfaces in (predicted(case), case["label"])
+    )
+    errors = np.abs(found - truth, dtype=np.float64)
+    return errors[np.isfinite(errors) & case.get("has_lines", True)]
+
+
+def missed_ascans(case: Case) -> tuple[int, int]:
+    """How many A-scans with a labelled BM have none found, and how many have the label."""
+    labelled = np.isfinite(case["label"].bm) & case.get("has_lines", True)
+    return int(np.isnan(predicted(case).bm[labelled]).sum()), int(labelled.sum())
+
+
+def drusen_areas(case: Case, offset_px: float) -> tuple[float, float, float]:
+    """The exact shared, found and true areas between `rpe + offset_px` and `bm`, in the labelled A-scans."""
+
+    def area(top: np.ndarray, bottom: np.ndarray) -> float:
+        return float(np.nansum(np.clip(bottom - top - offset_px, 0, None), dtype=np.float64))
+
+    found, truth = predicted(case), case["label"]
+    labelled = np.isfinite(truth.rpe + truth.bm)
+    shared = area(np.maximum(found.rpe, truth.rpe), np.minimum(found.bm, truth.bm))
+    return shared, area(found.rpe[labelled], found.bm[labelled]), area(truth.rpe, truth.bm)
+
+
+def scan_scores(case: Case, rule: DrusenRule, row_um: float) -> Scores:
+    """None for what the label or the spacing does not allow. `row_um` is for the rule, if the scan has no spacing."""
+    spacing, truth = case["layout"].spacing, case["label"]
+    row_um = spacing.depth_um or row_um
+    offset_px = rule.outer_rpe_offset_um / row_um
+    shared, found, true = drusen_areas(case, offset_px)
+    ratios = dict(zip(OVERLAPS, [(2 * shared, found + true), (shared, found), (shared, true)], strict=True))
+    height = drusen_height_px(truth, rule, row_um)
+    if not np.any(height > 0):  # only noise lies between the lines of an eye without drusen
+        ratios = {}
+    ratios["missed_share"] = missed_ascans(case)
+    row: Scores = {name: case.get(name) for name in ("source", "bscans", "patient", "side")}
+    row |= {"status": status_of(case)} | {name: part / whole for name, (part, whole) in ratios.items() if whole}
+    for line in LINES:
+        if (errors := line_errors(case, line, offset_px)).size:
+            row |= {f"{line}_error_px": errors.mean(), f"{line}_error_um": scaled(errors.mean(), spacing.depth_um)}
+    if np.isfinite(height).any():
+        measured = np.where(np.isnan(height), np.nan, drusen_height_px(predicted(case), rule, row_um))
+        row |= {name: drusen_volume_mm3(part, spacing) for name, part in zip(VOLUMES, (measured, height), strict=True)}
+    return row
+
+
+def eye_scores(scans: Sequence[Scores]) -> list[Scores]:
+    """Each score's mean over an eye's scans. A patient's scans without a side count as one eye."""
+    eyes = defaultdict(list)
+    for scan in scans:
+        eyes[scan["patient"], scan["side"]].append(scan)
+    rows = []
+    for (patient, side), visits in eyes.items():
+        row: Scores = {"patient": patient, "side": side, "scans": len(visits)}
+        for name in (*OVERLAPS, *ERRORS["px"], *ERRORS["um"], "missed_share", *VOLUMES):
+            values = [visit[name] for visit in visits if not math.isnan(_number(visit.get(name)))]
+            row |= {name: fmean(map(float, values))} if values else {}
+        rows.append(row)
+    return rows
+
+
+def _number(value: float | str | None) -> float:
+    return math.nan if value is None or value == "" else float(value)

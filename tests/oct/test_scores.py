@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from eyebundles.oct.measures import DrusenRule
+from eyebundles.oct.reading import Layout
+from eyebundles.oct.scores import eye_scores, scan_scores
+from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.surfaces import Surfaces
+
+
+def scored(truth, found):
+    def lifted(heights):
+        heights = np.array([heights, heights], float)
+        return Surfaces(10 + 0 * heights, 37 - heights, 40 + 0 * heights)
+
+    case = {"label": lifted(truth), "pred": lifted(found), "layout": Layout((2, 64, 4), Spacing(10, 5, 100))}
+    return scan_scores(case, DrusenRule(15, 15, 4), 3.872)
+
+
+def test_a_scans_scores_by_hand():
+    row = scored([8, 4, 0, np.nan], [6, 0, 4, 9])
+    expected = {"drusen_dice": 12 / 22, "drusen_precision": 6 / 10, "drusen_recall": 6 / 12}
+    expected |= {"outer_rpe_error_px": 10 / 3, "rpe_error_um": 50 / 3, "bm_error_px": 0}
+    expected |= {"volume_mm3": 20 * 5e-6, "reference_volume_mm3": 24 * 5e-6}
+    assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+def test_an_eye_without_drusen_has_a_volume_error_and_no_overlap():
+    row = scored([0, 1, 0, 0], [0, 5, 0, 0])
+    assert ("drusen_dice" in row, row["reference_volume_mm3"], row["volume_mm3"]) == (False, 0, pytest.approx(5e-5))
+
+
+def test_visits_are_averaged_within_each_eye_first():
+    visits = [("a", "left", 1), ("a", "left", 3), ("a", "left", None), ("a", "right", 5), ("b", None, 7)]
+    eyes = eye_scores([{"patient": patient, "side": side, "bm_error_px": error} for patient, side, error in visits])
+    assert [(eye["scans"], eye["bm_error_px"]) for eye in eyes] == [(3, 2), (1, 5), (1, 7)]
