@@ -28,7 +28,7 @@ SIZES: dict[str, dict[str, Any]] = {
     "small": {"width": 8, "columns": 64, "batch_size": 4, "learning_rate": 2e-3, "epochs": 24, "min_epochs": 24},
 }
 MODELS = ["proposed", *(name for name in DESIGNS if name not in ("proposed", "duke"))]
-SCORES = [*OVERLAPS, "outer_rpe_error_px", "bm_error_px"]
+SCORES = [*OVERLAPS, "outer_rpe_error_px", "bm_error_px", "missed_share"]
 BONN_BLOCKS = [*range(48, 144, 12), 145]  # one eye gives no interval, so blocks of its test B-scans stand for eyes
 
 

@@ -42,8 +42,8 @@ def test_the_mask_and_the_volume_follow_from_the_height_map(reference):
 
 
 def test_the_circles_and_single_drusen_of_the_phantom(reference):
-    assert (reference.fovea_ascan, reference.fovea_source) == (pytest.approx(191.5, abs=9), "scan")
-    assert reference.fovea_bscan == pytest.approx(12, abs=1)  # 0.1 mm: a tall druse lies on the pit's slope
+    assert (reference.fovea_ascan, reference.fovea_source) == (pytest.approx(191.5, abs=3), "scan")
+    assert reference.fovea_bscan == pytest.approx(12, abs=0.35)
     assert "covers 92% of the 3 mm circle" in reference.message  # the strip of 2.5 mm cuts two segments off it
     drusen = read_table(reference.single_drusen)
     assert len(drusen) == reference.drusen_count == reference.large_drusen_count == 4
@@ -55,15 +55,15 @@ def test_the_circles_and_single_drusen_of_the_phantom(reference):
 
 def test_a_list_places_each_scan_and_goes_before_the_options(tmp_path):
     phantom = make_phantom((9, 256, 384), (11.5, 3.9, 250), domes=[Dome(1000, 0, 400, 80)])
-    for name in "abcd":
+    for name in "abcdf":
         phantom.save(tmp_path / f"{name}.nii")
     (tmp_path / "e").mkdir()
     for index, bscan in enumerate(phantom.voxels):
         Image.fromarray(bscan).save(tmp_path / f"e/{index}.png")
     rows = ["Scan,Patient,Side,fovea_ascan,fovea_bscan", "a.nii,007,OS", "b.nii,,,278,4", "c.nii,,,900,4", "d.nii,,,3"]
-    (tmp_path / "eyes.csv").write_text("\n".join([*rows, "e,8,L"]))
+    (tmp_path / "eyes.csv").write_text("\n".join([*rows, "e,8,L", "f.nii,,unknown"]))
     options = {"side": "OD", "first_bscan": "inferior", "stack": True, "spacing": phantom.spacing_um}
-    a, b, c, d, e = eyebundles.drusen(tmp_path / "eyes.csv", tmp_path / "out", **options)
+    a, b, c, d, e, f = eyebundles.drusen(tmp_path / "eyes.csv", tmp_path / "out", **options)
 
     def fullest_field(result):
         return max(read_table(result.regions)[2:], key=lambda row: float(row["drusen_volume_mm3"] or 0))["region"]
@@ -71,6 +71,7 @@ def test_a_list_places_each_scan_and_goes_before_the_options(tmp_path):
     assert (a.patient, a.side, fullest_field(a)) == ("007", "left", "inner_temporal")
     assert (b.side, b.fovea_source, fullest_field(b)) == ("right", "given", "central")
     assert ("outside A-scans 0-383" in c.message, "give two numbers" in d.message) == (True, True)
+    assert (f.side, fullest_field(f)) == (None, "inner_last_ascans")
     assert (e.patient, e.side, e.bscans, fullest_field(e)) == ("8", "left", 9, "inner_temporal")
 
 

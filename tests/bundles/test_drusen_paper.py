@@ -57,6 +57,9 @@ def test_a_decoder_with_a_weight_of_0_is_not_trained(tmp_path, phantom_list):
     before = {name: head.weight.clone() for name, head in part("network").heads.items()}
     part("train#trainer").run()
     assert [name for name, head in part("network").heads.items() if head.weight.equal(before[name])] == ["bm"]
+    part = build(dataset_dir=phantom_list, output_dir=tmp_path / "b", design="binary", task_weights={"bm": 0}, **TINY)
+    with pytest.raises(InputError, match="names bm; the losses are drusen"):
+        part("train#trainer").run()
 
 
 def test_monai_trains_and_scores_the_paper_network(tmp_path, phantom_list, capsys):
@@ -101,5 +104,5 @@ def test_the_comparison_has_seven_rows_and_no_lines_for_the_binary_model(tmp_pat
     rows = [line.split("|")[1:-1] for line in (tmp_path / "out/table.md").read_text().splitlines()[4:]]
     assert len(rows) == 7
     assert all(row[1].strip() for row in rows)
-    assert [cell.strip() for cell in (rows[1][0], *rows[1][4:])] == ["binary", "", ""]
+    assert [cell.strip() for cell in (rows[1][0], *rows[1][4:])] == ["binary", "", "", ""]
     assert (tmp_path / "out/test-drusen_dice.png").exists()

@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.io import savemat
 
 import eyebundles
@@ -28,6 +29,8 @@ def load(image, label, **options):
         ("01122233330000", (0.5, 2.5, 9.5)),
         ("01111333330000", (0.5, 1.5, 9.5)),  # a druse painted over the band
         ("01222222222200", (0.5, 8.5, 11.5)),  # a druse repainted as RPE
+        ("01122200000000", (0.5, 2.5, 5.5)),  # a druse erased: BM was too low
+        ("01122211110000", (np.nan,) * 3),
         ("00002220000000", (np.nan, 3.5, 6.5)),
         ("01110000000000", (np.nan,) * 3),
     ],
@@ -48,6 +51,16 @@ def test_our_own_mask_is_a_label_in_any_axis_order(tmp_path, axes):
     (tmp_path / "index.csv").write_text(f"scan,label,patient\na.nii,{result.mask},1\na.nii,,1\n")
     run_configs(DRUSEN, "train", "evaluate", dataset_dir=tmp_path, output_dir=tmp_path)
     assert read_scores(tmp_path)["rpe_error_px"] == pytest.approx(0.25, abs=0.05)
+
+
+def test_a_stacks_mask_is_a_label_at_its_own_depth_spacing(tmp_path):
+    (tmp_path / "eye").mkdir()
+    for index, bscan in zip((9, 10, 11), make_phantom((3, 448, 384), (11.5, 1.95, 500)).voxels, strict=True):
+        Image.fromarray(bscan).save(tmp_path / f"eye/{index}.png")
+    (result,) = eyebundles.drusen(tmp_path / "eye", tmp_path / "out", stack=True, spacing=(11.5, 1.95, 500))
+    case = load(tmp_path / "eye", result.mask)
+    np.testing.assert_allclose(case["label"].rpe, np.load(result.surfaces)["rpe"], atol=0.501)
+    np.testing.assert_array_equal(case["scan"][0], Image.open(tmp_path / "eye/9.png"))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import pytest
 
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_mm3, label_volume
 from eyebundles.oct.metrics import DrusenDice, MissedShare, SurfaceError
+from eyebundles.oct.reading import Layout
 from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import Surfaces
 
@@ -42,8 +43,14 @@ def test_labels_follow_voxel_centres():
 
 @pytest.mark.parametrize(
     ("metric", "expected"),
-    [(SurfaceError("rpe"), (1 + 3) / 2), (SurfaceError("bm"), 1), (MissedShare(), 1 / 3), (DrusenDice(3), 2 * 3 / 15)],
+    [
+        (SurfaceError("rpe"), (1 + 3) / 2),
+        (SurfaceError("bm"), 1),
+        (MissedShare(), 1 / 3),
+        (DrusenDice(6, 2.5), 2 * 3 / 15),
+    ],
 )
 def test_scores_by_hand(metric, expected):
-    metric.update([{"label": lifted([4, 0, 3, np.nan]), "pred": lifted([4, 4, np.nan, 9], bm=41)}])
+    layout = Layout((1, 64, 4), Spacing(depth_um=5))
+    metric.update([{"layout": layout, "label": lifted([4, 0, 3, np.nan]), "pred": lifted([4, 4, np.nan, 9], bm=41)}])
     assert metric.compute() == pytest.approx(expected)

@@ -72,8 +72,7 @@ def test_generalised_dice_by_hand_without_the_unlabelled_columns():
 def test_perfect_masks_with_a_speck_give_the_lines_back(name):
     design = DESIGNS[name]
     logits = region_targets(LINES, 64, design) * 20 - 10
-    if "bm" in design.regions:
-        logits[:, design.regions.index("bm"), 3, 20:23] = 10
+    logits[:, design.regions.index("bm" if "bm" in design.regions else "drusen"), 3, 20:23] = 10
     step = EdgeSurfacesd(design, DrusenRule(15, 15, 4), FixedGrid(3.872, 22.5, 64, 64))
     found = step({"pred": logits, "layout": Layout((2, 128, 100), Spacing(depth_um=5))})["pred"]
     np.testing.assert_allclose([found.rpe + 3, found.bm], np.broadcast_to([[[61.5]], [[73.5]]], (2, 2, 100)), atol=1e-4)

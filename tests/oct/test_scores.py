@@ -8,13 +8,13 @@ from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import Surfaces
 
 
-def scored(truth, found):
+def scored(truth, found, **more):
     def lifted(heights):
         heights = np.array([heights, heights], float)
         return Surfaces(10 + 0 * heights, 37 - heights, 40 + 0 * heights)
 
     case = {"label": lifted(truth), "pred": lifted(found), "layout": Layout((2, 64, 4), Spacing(10, 5, 100))}
-    return scan_scores(case, DrusenRule(15, 15, 4), 3.872)
+    return scan_scores(case | more, DrusenRule(15, 15, 4), 3.872)
 
 
 def test_a_scans_scores_by_hand():
@@ -28,6 +28,15 @@ def test_a_scans_scores_by_hand():
 def test_an_eye_without_drusen_has_a_volume_error_and_no_overlap():
     row = scored([0, 1, 0, 0], [0, 5, 0, 0])
     assert ("drusen_dice" in row, row["reference_volume_mm3"], row["volume_mm3"]) == (False, 0, pytest.approx(5e-5))
+
+
+def test_a_lost_rpe_is_missed_and_a_failed_scan_has_no_volume():
+    flat = np.full((2, 4), 40.0)
+    assert (
+        scored([8] * 4, [8] * 4, pred=Surfaces(flat, flat * [1, np.nan, np.nan, np.nan], flat))["missed_share"] == 0.75
+    )
+    failed = scored([8] * 4, [8] * 4, pred=None, failure="no retina")
+    assert (failed["drusen_dice"], failed["missed_share"], "volume_mm3" in failed) == (0, 1, False)
 
 
 def test_visits_are_averaged_within_each_eye_first():

@@ -124,9 +124,9 @@ def test_fields_have_anatomical_names_only_where_they_are_known(side, first_bsca
 @pytest.mark.parametrize("bscan_step", [1, 12])
 def test_the_fovea_is_found_off_centre_beside_and_above_drusen(bscan_step):
     lift = dome(-1500, 1000, 500, 120) + dome(700, -500, 300, 70)
-    surfaces = retina(lift, 300 - pit(620, -430) + 0.4 * lift).of_bscans(slice(None, None, bscan_step))
+    surfaces = retina(lift, 300 - pit(620, -430) + 0.3 * lift).of_bscans(slice(None, None, bscan_step))
     fovea = find_fovea(surfaces, Spacing(10, 4, 20 * bscan_step))
-    assert math.dist((fovea.ascan * 10 - 3200, fovea.bscan * 20 * bscan_step - 3200), (620, -430)) < 80
+    assert math.dist((fovea.ascan * 10 - 3200, fovea.bscan * 20 * bscan_step - 3200), (620, -430)) < 40
 
 
 @pytest.mark.parametrize(

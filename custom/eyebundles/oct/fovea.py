@@ -9,6 +9,7 @@ from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import Surfaces
 
 SMOOTHING_UM = 150
+ILM_LIFT_SHARE = 0.2  # of a druse's height, by regression on the training scans
 RIM_RADIUS_UM = 1000  # about where the macula is thickest
 MIN_PIT_UM = 30  # a normal pit is three to four times as deep
 RIVAL_SHARE = 0.7  # a second pit this deep makes the choice a guess
@@ -31,8 +32,8 @@ def find_fovea(surfaces: Surfaces, spacing: Spacing) -> Fovea | None:
     if spacing.ascan_um is None or spacing.depth_um is None or not 0 < (spacing.bscan_um or 0) <= MAX_BSCAN_UM:
         return None
     steps_um = np.array([spacing.bscan_um, spacing.ascan_um])
-    # A druse thickens the retina above BM and thins it above the RPE, so measure to halfway between them.
-    thickness = _smoothed(((surfaces.rpe + surfaces.bm) / 2 - surfaces.ilm) * spacing.depth_um, SMOOTHING_UM / steps_um)
+    without_drusen = surfaces.thickness_px - ILM_LIFT_SHARE * (surfaces.bm - surfaces.rpe)
+    thickness = _smoothed(without_drusen * spacing.depth_um, SMOOTHING_UM / steps_um)
     floors = np.argwhere(thickness == ndimage.minimum_filter(np.nan_to_num(thickness, nan=np.inf), 3))
     reach = np.diag(np.round(RIM_RADIUS_UM / steps_um).astype(int))
     rims = np.clip(floors[:, None] + np.r_[reach, -reach], 0, np.subtract(thickness.shape, 1))

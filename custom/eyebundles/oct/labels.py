@@ -15,6 +15,7 @@ from eyebundles.oct.duke import read_duke_lines
 from eyebundles.oct.grid import Grid
 from eyebundles.oct.measures import BACKGROUND, DRUSEN, RETINA, RPE, DrusenRule
 from eyebundles.oct.reading import NIFTI_SUFFIXES, Layout
+from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
 
 
@@ -41,8 +42,10 @@ class LoadSurfaceLabeld(Transform):
         if path is None:
             return Surfaces(*np.full((3, bscans, ascans), np.nan, np.float32))
         if path.name.lower().endswith(NIFTI_SUFFIXES):
-            row_um = layout.spacing.depth_um or self.grid.row_um
-            return surfaces_of_labels(read_label_volume(path, layout), self.rule, row_um)
+            labels, spacing = read_label_volume(path, layout)
+            return surfaces_of_labels(
+                labels, self.rule, layout.spacing.depth_um or spacing.depth_um or self.grid.row_um
+            )
         if path.suffix.lower() == ".mat" and not self.duke:
             raise InputError("Duke files draw the inner RPE, which is another line than ours: use paper/duke.json")
         surfaces = read_duke_lines(path) if path.suffix.lower() == ".mat" else read_surfaces(path, (bscans, ascans))
@@ -65,8 +68,8 @@ def read_surfaces(path: Path, shape: tuple[int, int]) -> Surfaces:
     return Surfaces(*(lines.get(name, np.full(shape, np.nan, np.float32)) for name in SURFACE_NAMES))
 
 
-def read_label_volume(path: Path, layout: Layout) -> np.ndarray:
-    """(B-scans, rows, A-scans), from a file that lies as the mask of this scan does."""
+def read_label_volume(path: Path, layout: Layout) -> tuple[np.ndarray, Spacing]:
+    """(B-scans, rows, A-scans) and any depth spacing, from a file that lies as the mask of this scan does."""
     image: Any = nibabel.load(path, mmap=False)
     expected = tuple(layout.shape[index] for index in np.argsort(layout.axes))
     if (*image.shape, 1)[:3] != expected or np.prod(image.shape) != np.prod(expected):
@@ -79,7 +82,8 @@ def read_label_volume(path: Path, layout: Layout) -> np.ndarray:
     values = np.unique(labels).tolist()
     if not {RPE} <= set(values) <= {BACKGROUND, RETINA, RPE, DRUSEN}:
         raise InputError(f"the label volume holds {values[:8]}; use 0 background, 1 retina, 2 RPE and 3 drusen")
-    return labels
+    spacing = Spacing(depth_um=float(image.header["pixdim"][1 + layout.axes[1]]) * 1000)  # we write mm
+    return labels, spacing if spacing.is_plausible() else Spacing()
 
 
 def _codes(header: Any) -> tuple[int, int]:
@@ -88,7 +92,7 @@ def _codes(header: Any) -> tuple[int, int]:
 
 
 def surfaces_of_labels(labels: np.ndarray, rule: DrusenRule, row_um: float) -> Surfaces:
-    """The inverse of `label_volume`, to half a pixel. A-scans without RPE or drusen are unlabelled.
+    """Inverts `label_volume`, to half a pixel. A-scans without RPE or drusen, or with retina under them, are NaN.
 
     A grader corrects the drusen, seldom the band above them, so where the two disagree the drusen place the RPE.
     """
@@ -97,6 +101,7 @@ def surfaces_of_labels(labels: np.ndarray, rule: DrusenRule, row_um: float) -> S
         return np.where(region.any(1), region.argmax(1) - 0.5, np.nan).astype(np.float32)
 
     outer, offset = labels >= RPE, rule.outer_rpe_offset_um / row_um
+    outer &= ~(top(outer[:, ::-1]) > top(labels[:, ::-1] == RETINA))[:, None]
     rpe, bm = top(outer), labels.shape[1] - 1 - top(outer[:, ::-1])
     under_druse = top(labels == DRUSEN) - offset
     erased = np.isnan(under_druse) & (bm - rpe > offset + rule.min_height_um / row_um + 1)

@@ -17,18 +17,21 @@ class SurfaceError(CaseMetric):
 
 
 class MissedShare(CaseMetric):
-    """The share of A-scans with a labelled BM in which no retina was found."""
+    """The share of A-scans with a labelled BM in which the RPE or BM was not found."""
 
     def __init__(self) -> None:
         super().__init__(missed_ascans, pooled_ratio)
 
 
 class DrusenDice(CaseMetric):
-    """Dice of the regions between `rpe + offset_px` and `bm`, by exact area and with no minimum height."""
+    """Dice of the regions between `rpe + offset_px` and `bm`, by exact area and with no minimum height.
 
-    def __init__(self, offset_px: float) -> None:
+    The offset is in rows of `row_um`, and is rescaled for a scan with another depth spacing.
+    """
+
+    def __init__(self, offset_px: float, row_um: float) -> None:
         def score(case: Case) -> tuple[float, float]:
-            shared, found, true = drusen_areas(case, offset_px)
+            shared, found, true = drusen_areas(case, offset_px * row_um / (case["layout"].spacing.depth_um or row_um))
             return 2 * shared, found + true
 
         super().__init__(score, pooled_ratio)

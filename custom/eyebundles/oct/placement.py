@@ -15,7 +15,8 @@ def listed_placement(row: Row) -> Case:
     """A list's `side`, `first_bscan` and, from `fovea_ascan` and `fovea_bscan`, `fovea`."""
     placement = listed_side(row) | choice(row, "first_bscan", {**FIRST_BSCANS, "unknown": None}, "superior or inferior")
     place = [row[name] for name in ("fovea_ascan", "fovea_bscan") if name in row]
-    return placement | ({"fovea": _parse_fovea(place)} if place else {})
+    unknown = dict.fromkeys(row.keys() & {"side", "first_bscan"})  # a listed "unknown" goes before a setting too
+    return unknown | placement | ({"fovea": _parse_fovea(place)} if place else {})
 
 
 def given_placement(side: str | None, first_bscan: str | None, fovea: Sequence[float] | None) -> Case:

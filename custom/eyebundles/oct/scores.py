@@ -19,10 +19,10 @@ LINES = ("ilm", "rpe", "outer_rpe", "bm")
 ERRORS = {unit: [f"{line}_error_{unit}" for line in LINES] for unit in ("px", "um")}
 VOLUMES = ("volume_mm3", "reference_volume_mm3")
 
-HEADLINE = {name: Statistic.mean(name) for name in (*OVERLAPS, *ERRORS["px"])}
+HEADLINE = {name: Statistic.mean(name) for name in (*OVERLAPS, *ERRORS["px"], "missed_share")}
 STATISTICS = {
     **HEADLINE,
-    **{name: Statistic.mean(name) for name in (*ERRORS["um"], "missed_share")},
+    **{name: Statistic.mean(name) for name in ERRORS["um"]},
     **agreement("volume", VOLUMES),
 }
 
@@ -43,9 +43,9 @@ def line_errors(case: Case, name: str, offset_px: float = OUTER_RPE_PX) -> np.nd
 
 
 def missed_ascans(case: Case) -> tuple[int, int]:
-    """How many A-scans with a labelled BM have none found, and how many have the label."""
-    labelled = np.isfinite(case["label"].bm) & case.get("has_lines", True)
-    return int(np.isnan(predicted(case).bm[labelled]).sum()), int(labelled.sum())
+    """How many A-scans with a labelled BM lack the RPE or BM, and how many have the label."""
+    found, labelled = predicted(case), np.isfinite(case["label"].bm) & case.get("has_lines", True)
+    return int(np.isnan(found.rpe + found.bm)[labelled].sum()), int(labelled.sum())
 
 
 def drusen_areas(case: Case, offset_px: float) -> tuple[float, float, float]:
@@ -76,7 +76,7 @@ def scan_scores(case: Case, rule: DrusenRule, row_um: float) -> Scores:
     for line in LINES:
         if (errors := line_errors(case, line, offset_px)).size:
             row |= {f"{line}_error_px": errors.mean(), f"{line}_error_um": scaled(errors.mean(), spacing.depth_um)}
-    if np.isfinite(height).any():
+    if np.isfinite(height).any() and "failure" not in case:
         measured = np.where(np.isnan(height), np.nan, drusen_height_px(predicted(case), rule, row_um))
         row |= {name: drusen_volume_mm3(part, spacing) for name, part in zip(VOLUMES, (measured, height), strict=True)}
     return row

@@ -1,4 +1,4 @@
-"""Whether the names in a folder look like one complete volume. Extra or missing B-scans would change its mm³."""
+"""A folder's B-scans, and whether their names look like one complete volume."""
 
 import re
 from collections import Counter
@@ -6,11 +6,21 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from eyebundles.cohort.inputs import Inputs
 from eyebundles.errors import InputError
+from eyebundles.images import IMAGE_SUFFIXES
+
+
+def stack_files(folder: Path) -> list[Path]:
+    """The folder's own images, as a run with `stack` orders them."""
+    stacks = {case["source"]: case.get("image") for case in Inputs(folder, IMAGE_SUFFIXES, stack=True).cases}
+    if not (files := stacks.get(folder.resolve())):
+        raise InputError("holds no B-scan images", folder)
+    return files
 
 
 def stack_doubts(paths: Sequence[Path]) -> list[str]:
-    """Doubts about files in natural order. Two files of one name are an error."""
+    """Doubts about files in natural order, as a wrong count changes a volume. Two of one name are an error."""
     stems = [path.stem.casefold() for path in paths]
     repeated, count = Counter(stems).most_common(1)[0]
     if count > 1:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from eyebundles.oct.reading import read_scan
 from eyebundles.oct.regions import quadrant_names, region_measures
 from eyebundles.oct.single_drusen import SIZE_CLASSES, single_drusen
 from eyebundles.oct.spacing import HOW_TO_GIVE, parse_spacing
-from eyebundles.oct.stack import stack_doubts
+from eyebundles.oct.stack import stack_doubts, stack_files
 from eyebundles.oct.surfaces import leaps, ordered_surfaces
 
 CIRCLE_MEASURES = ("drusen_volume_mm3", "drusen_area_mm2", "covered_share")
@@ -32,8 +33,11 @@ class LoadScand(Transform):
         self.spacing = parse_spacing(spacing)
 
     def __call__(self, data: Case) -> Case:
-        doubts = stack_doubts(data["image"]) if isinstance(data["image"], list) else []
-        scan, layout = read_scan(data["image"])
+        source = data["image"]
+        if not isinstance(source, list) and Path(source).is_dir():
+            source = stack_files(Path(source))
+        doubts = stack_doubts(source) if isinstance(source, list) else []
+        scan, layout = read_scan(source)
         if self.spacing is not None:
             layout = replace(layout, spacing=self.spacing, spacing_is_given=True)
         return {**data, "scan": scan, "layout": layout, "doubts": doubts}

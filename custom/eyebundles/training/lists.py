@@ -86,7 +86,7 @@ def _parse_row(row: Row, path: Path, files: Sequence[str], flags: Sequence[str])
     case: Case = {name: row[name] for name in ("bscans", SECTION) if name in row}
     for name in ["image", *(name for name in files if name in row)]:
         case[name] = listed_path(row, name, path)
-        if not case[name].is_file():
+        if not case[name].exists():
             raise InputError(f"{name} {row[name]} does not exist")
     for column, name in [*(("diagnosis", flag) for flag in flags[:1]), *zip(flags, flags, strict=True)]:
         if answer := choice(row, column, ANSWERS, "1 or 0, yes or no"):

@@ -40,7 +40,10 @@ class MultiTaskTrainer(SupervisedTrainer):
         self.network.train()
         self.optimizer.zero_grad()
         prediction = self.inferer(batch["image"], self.network)
-        losses = {task: loss for task, loss in self.loss_function(prediction, batch).items() if loss is not None}
+        tasks = self.loss_function(prediction, batch)
+        if unknown := self.task_weights.keys() - tasks.keys():
+            raise InputError(f"task_weights names {', '.join(sorted(unknown))}; the losses are {', '.join(tasks)}")
+        losses = {task: loss for task, loss in tasks.items() if loss is not None}
         if isinstance(self.optimizer, MultiAdaptiveAdam):
             self.optimizer.backward(losses)
         elif losses:

@@ -8,7 +8,7 @@ import torch
 from monai.data import Dataset
 from monai.inferers import Inferer
 from monai.transforms import RandomizableTransform, Transform
-from skimage.measure import label
+from scipy import ndimage
 from torch import Tensor, nn
 
 from eyebundles.case import Case
@@ -98,9 +98,16 @@ class LogitInferer(Inferer):
 
 def mask_edges(mask: np.ndarray, min_area: float) -> np.ndarray:
     """The top and bottom edge in each column of one B-scan's mask, without its small components; NaN if empty."""
-    parts = label(mask)
+    parts, _ = ndimage.label(mask, np.ones((3, 3)))
     kept = mask & (np.bincount(parts.ravel()) >= min_area)[parts]
     return np.where(kept.any(0), [kept.argmax(0) - 0.5, len(kept) - 0.5 - kept[::-1].argmax(0)], np.nan)
+
+
+def longest_runs(mask: np.ndarray) -> np.ndarray:
+    """The longest run of each column, as a stray pixel would stretch a druse to itself."""
+    runs, _ = ndimage.label(mask, [[0, 1, 0]] * 3)
+    lengths = np.bincount(runs.ravel())[runs] * mask
+    return mask & (runs == runs[lengths.argmax(0), np.arange(mask.shape[1])])
 
 
 class EdgeSurfacesd(Transform):
@@ -121,8 +128,10 @@ class EdgeSurfacesd(Transform):
         for regions, part in zip(self.design.decoders, by_decoder(logits, self.design), strict=True):
             likeliest = with_background(part).max(1).indices.numpy()
             for value, region in enumerate(regions, start=1):
-                min_area = 0 if region == "drusen" else rows * BAND_SHARE * columns * MIN_WIDTH_SHARE
-                edges[region] = np.stack([mask_edges(bscan == value, min_area) for bscan in likeliest], 1)
+                masks, min_area = list(likeliest == value), rows * BAND_SHARE * columns * MIN_WIDTH_SHARE
+                if region == "drusen":
+                    masks, min_area = [longest_runs(mask) for mask in masks], 0
+                edges[region] = np.stack([mask_edges(mask, min_area) for mask in masks], 1)
         has_lines = "bm" in self.design.regions
         lines = [edges["ilm"][0], *((edges["rpe"][1], edges["bm"][0]) if has_lines else edges["drusen"])]
         # Nearest, where a line ends: interpolation alone would take half a column off each end.
