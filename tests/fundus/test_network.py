@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+from eyebundles.fundus.inferer import TwoLookInferer
 from eyebundles.fundus.loss import GlaucomaLoss
 from eyebundles.fundus.networks.convnext import ConvNeXtNet
 from eyebundles.fundus.networks.paper import AngiogramNet, PaperNet
@@ -95,3 +96,10 @@ def test_folding_changes_no_output(kind):
     folded = fold_norms(network)
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     torch.testing.assert_close(folded(views), network.eval()(views), rtol=1e-4, atol=1e-4)
+
+
+def test_a_network_that_sees_disc_everywhere_finds_none():
+    network = torch.nn.Conv2d(3, 4, 1).requires_grad_(False)
+    network.weight.data.zero_()
+    network.bias.data = torch.tensor([0.0, 9, 0, 0])
+    assert TwoLookInferer(32, 2.5)([torch.zeros(3, 60, 80, dtype=torch.uint8)], network) == [None]

@@ -100,7 +100,9 @@ class TwoLookInferer(Inferer):
                 regions, glaucoma, right_eye = split_output(output)
                 side = None if right_eye is None else right_eye.item()
                 look = Look(square, regions[0], glaucoma.item(), side, calibration)
-                close_ups[index] = close_up_of(look, sightings[index], targets[index])
+                close_up = close_up_of(look, sightings[index], targets[index])
+                # Each retake of a "disc" that outgrows the image would multiply the view, and its memory.
+                close_ups[index] = close_up if close_up and close_up.disc.diameter < max(inputs[index].shape) else None
             targets = {index: up.disc for index in targets if (up := close_ups[index]) and up.misfit > MAX_MISFIT}
         return close_ups
 

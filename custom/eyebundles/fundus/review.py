@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from monai.transforms import Transform
 from scipy import ndimage
+from torch import Tensor
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.fundus.inferer import MAX_MISFIT, CloseUp
-from eyebundles.fundus.views import cut_view
+from eyebundles.fundus.views import Square, cut_view
 
 MIN_DISC_PX = 45
 
@@ -43,6 +44,13 @@ class DiscSigns:
         )
 
 
+def roughness(image: Tensor) -> float:
+    """The strong edges of the whole field's red, as a share of its brightness. The training photographs reach 0.2."""
+    view = cut_view(image, Square.holding(image), 96).numpy()
+    edges = np.hypot(*np.gradient(np.log(view[0] + 0.05)))[ndimage.binary_erosion(view.max(0) > 0.06, iterations=3)]
+    return float(np.percentile(edges, 90)) if edges.size else 0.0
+
+
 class ReviewDiscd(Transform):
     """Fails an image that shows no disc, and adds a doubt for each sign that its measures may be wrong."""
 
@@ -54,14 +62,17 @@ class ReviewDiscd(Transform):
         down, across = abs(close_up.disc.row - height / 2), abs(close_up.disc.column - width / 2)
         if signs.redness < 0.02:
             raise InputError("not a colour fundus photograph: its colours are not a retina's")
+        unsure, vague = sighting.certainty < 0.7, signs.haze > 0.45
+        if roughness(data["image"]) > (0.2 if unsure or vague else 0.4):
+            raise InputError("not a colour fundus photograph: it has too many sharp edges")
         if signs.haze > (0.9 if sighting.certainty > 0.5 else 0.5):
             raise InputError("no optic disc found with a clear outline")
         checks = {
-            "the disc's position is uncertain": sighting.certainty < 0.7 or close_up.misfit > 2 * MAX_MISFIT,
+            "the disc's position is uncertain": unsure or close_up.misfit > 2 * MAX_MISFIT,
             "there may be a second disc": sighting.rival_share > 0.5,
             "the field is too elongated for one eye": max(height, width) > 1.65 * min(height, width),
             "the photograph may lie on its side": down > max(0.18 * max(height, width), 1.5 * across),
-            "the disc's outline is uncertain": signs.haze > 0.45,
+            "the disc's outline is uncertain": vague,
             "the disc is cut off by the edge of the field": signs.cut_share > 0.03,
             "the disc is overexposed": signs.burnt_share > 0.55,
             "the disc is blurred": signs.detail < 0.008,

@@ -1,12 +1,14 @@
 """Which eye a photograph shows, and what needs both eyes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from eyebundles.fundus.views import Circle
 
-MIN_SIDE_LOGIT = 2.5
+MIN_SIDE_LOGIT = 2.5  # where the disc's position agrees
+MIN_LONE_SIDE_LOGIT = 4.0  # where it says nothing; below this, some disc-centred training photographs looked wrong
 
 
 def side_by_position(disc: Circle, field_shape: Sequence[int]) -> str | None:
@@ -22,10 +24,11 @@ def side_in_image(right_eye_logit: float | None, disc: Circle, field_shape: Sequ
 
     Position alone is not enough: a photograph of the nasal retina has the disc on the other side.
     """
-    if right_eye_logit is None or abs(right_eye_logit) < MIN_SIDE_LOGIT:
+    if right_eye_logit is None:
         return None
     side = "right" if right_eye_logit > 0 else "left"
-    return side if side_by_position(disc, field_shape) in (side, None) else None
+    least = {side: MIN_SIDE_LOGIT, None: MIN_LONE_SIDE_LOGIT}.get(side_by_position(disc, field_shape), math.inf)
+    return side if abs(right_eye_logit) >= least else None
 
 
 def add_cdr_asymmetry(rows: Sequence[dict[str, Any]]) -> None:

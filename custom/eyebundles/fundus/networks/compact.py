@@ -21,6 +21,8 @@ def standardise(views: Tensor) -> Tensor:
 class CompactNet(nn.Module, ABC):
     """Hervella et al.'s design on an ImageNet encoder, held in `stem` and `stages`. Takes RGB in 0..1."""
 
+    stem: nn.Module
+    stages: nn.ModuleList
     view_px: int  # the side of the views that it is made for
     disc_diameters: float  # the span of its close-up
     timm_model: str
@@ -29,6 +31,13 @@ class CompactNet(nn.Module, ABC):
     @abstractmethod
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The parameters, grouped with their `lr_scale` for `MultiAdaptiveAdam`."""
+
+    def encode(self, views: Tensor) -> list[Tensor]:
+        """Each stage's maps, finest first."""
+        maps = [self.stem(standardise(views))]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
 
     def load_encoder(self, source: str | bool = True) -> None:
         """Fill the encoder from a timm safetensors file, or a name on the Hugging Face hub; True is `timm_model`."""

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eyebundles.fundus.calibration import Calibration
-from eyebundles.fundus.networks.compact import CompactNet, standardise
+from eyebundles.fundus.networks.compact import CompactNet
 from eyebundles.fundus.networks.output import join_output
 from eyebundles.layers import ConvBlock
 
@@ -78,11 +78,7 @@ class ConvNeXtNet(CompactNet):
         self.register_buffer("calibration", torch.tensor(Calibration()))
 
     def forward(self, views: Tensor) -> Tensor:
-        features = self.stem(standardise(views))
-        skips = []
-        for stage in self.stages:
-            features = stage(features)
-            skips.append(features)
+        skips = self.encode(views)
         maps = [self.bottom(skips.pop())]
         for level in self.decoder:
             maps.append(level(skips.pop(), maps[-1]))

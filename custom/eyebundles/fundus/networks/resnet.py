@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eyebundles.fundus.networks.compact import CompactNet, standardise
+from eyebundles.fundus.networks.compact import CompactNet
 from eyebundles.fundus.networks.output import join_output
 from eyebundles.layers import ConvBlock
 
@@ -60,11 +60,7 @@ class ResNetNet(CompactNet):
         self.classify = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Dropout(dropout), nn.Conv2d(deep, 1, 1))
 
     def forward(self, views: Tensor) -> Tensor:
-        features = self.stem(standardise(views))
-        skips = []
-        for stage in self.stages:
-            features = stage(features)
-            skips.append(features)
+        skips = self.encode(views)
         deep = self.decode_deep(skips[2])
         middle = self.decode_middle(torch.cat([F.interpolate(deep, scale_factor=2.0, mode="bilinear"), skips[1]], 1))
         fine = self.decode_fine(torch.cat([F.interpolate(middle, scale_factor=2.0, mode="bilinear"), skips[0]], 1))
