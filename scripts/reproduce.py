@@ -31,6 +31,17 @@ def run_bundle(bundle: str, overlay: str, dataset_dir: Path, output_dir: Path, o
         sys.exit(status)
 
 
+def train(bundle: str, data: Path, output: Path, options: list[str], *, resume: bool) -> None:
+    """Glaucoma has two stages, and the second starts from the first's weights."""
+    stages: list[tuple[str, Path, list[str]]] = [("reproduce.json", output, [])]
+    if bundle == "glaucoma":
+        first = output / "first-stage"
+        stages = [("reproduce.json", first, []), ("refine.json", output, [f"--weights={first / 'model.pt'}"])]
+    for overlay, folder, start in stages:
+        resuming = f"--resume={resume and (folder / 'checkpoint.pt').exists()}"
+        run_bundle(bundle, overlay, data, folder, [*options, *start, resuming])
+
+
 def write_bonn_list(data: Path, part: str, folder: Path) -> Path:
     """The Bonn eye has no list of its own. Returns the folder of the one written for `part`."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -48,10 +59,11 @@ def main() -> None:
     parser.add_argument("bundle", choices=BUNDLES)
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
+    parser.add_argument("--resume", choices=["True", "False"])
     arguments, options = parser.parse_known_args()
     bundle, data, output = arguments.bundle, arguments.data.resolve(), arguments.output.resolve()
     if arguments.task == "train":
-        run_bundle(bundle, "reproduce.json", data, output, options)
+        train(bundle, data, output, options, resume=arguments.resume == "True")
         return
     sets = [data / name for name in TEST_SETS[bundle]]
     if bundle == "drusen":

@@ -1,4 +1,4 @@
-"""Train the shipped glaucoma recipe without each training set in turn, and score it on that set.
+"""Train the glaucoma recipe's first stage without each training set in turn, and score it on that set.
 
     python scripts/unseen_cameras.py DATA runs/unseen [--epochs 6] [--sets gamma palm]
 

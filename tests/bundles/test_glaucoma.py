@@ -28,7 +28,7 @@ def test_drawn_eyes_give_their_known_geometry(tmp_path):
     for cdr, (_, truth) in eyes.items():
         result = results[f"{cdr}.png"]
         assert dice(mask_of(result) > 0, truth > 0) > 0.96
-        assert dice(mask_of(result) == 2, truth == 2) > (0.7 if cdr < 0.5 else 0.87)  # vessels hide a small cup
+        assert dice(mask_of(result) == 2, truth == 2) > 0.6 + 0.35 * cdr  # the vessels beside a cup count as cup
         assert result.vertical_cdr == pytest.approx(cdr, abs=0.08)
         assert result.vertical_cdr == (mask_of(result) == 2).sum(0).max() / (mask_of(result) > 0).sum(0).max()
     assert results["0.8.png"].glaucoma_probability > results["0.4.png"].glaucoma_probability

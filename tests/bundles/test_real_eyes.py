@@ -32,6 +32,8 @@ def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(real_
     timm = load_file(hf_hub_download(network.timm_model, "model.safetensors"))
     assert network.stem[0].weight.equal(timm["stem.0.weight"])
     assert network.stages[3].blocks[1].fc2.weight.equal(timm["stages.3.blocks.1.mlp.fc2.weight"][..., 0, 0])
+    refine = run_configs(GLAUCOMA, "train", "refine", dataset_dir=real_data, run=[])
+    assert refine.get_parsed_content("split") == parser.get_parsed_content("split")
     drusen = run_configs(DRUSEN, "train", "reproduce", dataset_dir=real_data, run=[])
     sets = {case["source"].parents[1].name for run in (parser, drusen) for case in run.get_parsed_content("cases")}
     assert len(sets) == 7

@@ -73,7 +73,16 @@ def test_without_a_cup_the_rim_is_the_radius_and_the_cup_has_no_centre():
 
 @pytest.mark.parametrize(
     ("logit", "column", "side"),
-    [(5, 500, "right"), (-5, 500, "left"), (5, 850, "right"), (5, 150, None), (1, 850, None), (None, 850, None)],
+    [
+        (5, 500, "right"),
+        (-5, 500, "left"),
+        (5, 850, "right"),
+        (5, 150, None),
+        (1, 850, None),
+        (None, 850, None),
+        (3, 850, "right"),
+        (3, 500, None),
+    ],
 )
 def test_the_image_tells_the_side_only_when_sure_and_not_contradicted(logit, column, side):
     assert side_in_image(logit, Circle(500, column, 150), (1000, 1000)) == side
