@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from eyebundles.bundle import GLAUCOMA, run_configs, train_or_resume
+from eyebundles.errors import InputError
 from eyebundles.evaluation.markdown import markdown_table
 from eyebundles.evaluation.study import add_sizes, run_study, runs_table, study_parser
 from eyebundles.fundus.scores import HEADLINE, compare_runs
@@ -75,6 +76,8 @@ class Run:
             patience=options.patience,
             stop_patience=2 * options.patience,
         )
+        if not (folder / "best.pt").exists():
+            raise InputError("has no validation score; the held-out photographs need both diagnoses", folder)
         return torch.load(folder / "checkpoint.pt", map_location="cpu")["best"]["best_metric"]
 
     def test(self) -> None:

@@ -103,6 +103,8 @@ def test_monai_trains_scores_and_runs_the_paper_network(tmp_path, drawn_list, ca
 def test_the_ablation_fills_every_row_and_single_tasks_only_their_own_columns(tmp_path, drawn_list):
     for name in ("refuge-validation", "refuge-test", "drishti-training", "drishti-test"):
         shutil.copytree(drawn_list, tmp_path / "fundus" / name)
+    patients = "".join(f"{index}.jpg,{index}.png,{index % 2},{index // 2}\n" for index in range(2, 8))
+    (tmp_path / "fundus/refuge-validation/index.csv").write_text(f"image,mask,glaucoma,patient\n{patients}")
     size = ["--width=2", "--retina_px=32", "--epochs=1", "--tuning_epochs=1", "--grid=0.5"]
     script = Path(__file__).parents[2] / "scripts/ablation.py"
     subprocess.run([sys.executable, script, tmp_path, tmp_path / "out", *size], check=True)

@@ -33,7 +33,7 @@ def build_trainer(bundle, lists, output, **settings):
 
 @pytest.mark.parametrize(("bundle", "analyse"), [(GLAUCOMA, eyebundles.glaucoma), (DRUSEN, eyebundles.drusen)])
 def test_a_short_training_lowers_every_loss_and_its_weights_load(tmp_path, lists, bundle, analyse):
-    trainer, losses = build_trainer(bundle, lists, tmp_path, epochs=8, val_interval=8, validation_share=0.25), []
+    trainer, losses = build_trainer(bundle, lists, tmp_path, epochs=14, val_interval=14, validation_share=0.25), []
     trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: losses.append(trainer.state.metrics))
     trainer.run()
     assert len(losses[0]) == {GLAUCOMA: 2, DRUSEN: 4}[bundle]

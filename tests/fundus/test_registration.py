@@ -75,11 +75,11 @@ def test_the_loss_is_negative_ssim_and_ignores_what_is_outside_the_field():
 
 
 def test_registered_pairs_pre_train_a_network_that_training_starts_from(tmp_path, small, capsys):
-    small.save(tmp_path / "colour.png")
     for index, degrees in enumerate((5, -8)):
+        small.save(tmp_path / f"colour{index}.png")
         angiogram_of(small, 1.1, degrees, 0, 0).save(tmp_path / f"{index}.png")
     (tmp_path / "pairs.csv").write_text(
-        "image,angiogram,patient\ncolour.png,0.png,a\ncolour.png,1.png,b\ncolour.png,x.png,c"
+        "image,angiogram,patient\ncolour0.png,0.png,a\ncolour1.png,1.png,b\ncolour0.png,x.png,c"
     )
     assert main(["register", str(tmp_path / "pairs.csv"), "-o", str(tmp_path / "pairs")]) == 3
     assert "line 4" in capsys.readouterr().err

@@ -90,3 +90,8 @@ def test_another_diagnosis_does_not_fill_in_for_glaucoma(tmp_path):
 def test_every_list_is_drawn_at_one_prevalence():
     cases = [{"list": "x", "ill": answer} for answer in (1, 0, 0, 0)] + [{"list": "y"}] * 2
     assert sampling_weights(cases, {"x": 0.6, "y": 0.4}, "ill", 0.5) == pytest.approx([0.3, 0.1, 0.1, 0.1, 0.2, 0.2])
+
+
+def test_a_split_that_leaves_nobody_to_train_on_says_why(tmp_path):
+    with pytest.raises(InputError, match="shares an image"):
+        split_by_patient([{"patient": name, "image": tmp_path / "a.png"} for name in "ab"], 0.5)

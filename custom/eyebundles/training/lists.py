@@ -106,6 +106,8 @@ def split_by_patient(cases: Sequence[Case], validation_share: float) -> dict[str
     held_out = held_out or set(patients[: min(round(validation_share * len(patients)), len(patients) - 1)])
     images = {case["image"].resolve() for case in cases if case["patient"] in held_out}
     held_out |= {case["patient"] for case in cases if case["image"].resolve() in images}  # one file, typed two ways
+    if cases and held_out >= set(patients) and any(case.get(SECTION) != "validation" for case in cases):
+        raise InputError("no patient is left for training: each is under validation, or shares an image with one")
     return {
         "training": [case for case in cases if case["patient"] not in held_out],
         "validation": [case for case in cases if case["patient"] in held_out],
