@@ -25,7 +25,7 @@ class Statistic(NamedTuple):
         return cls(np.mean, (column,))
 
     def scored(self, rows: Sequence[Scores]) -> list[Scores]:
-        return [row for row in rows if all(row.get(column, "") != "" for column in self.columns)]
+        return [row for row in rows if all(row.get(column) not in ("", None) for column in self.columns)]
 
     def arrays(self, rows: Sequence[Scores]) -> list[np.ndarray]:
         return [np.array([float(row[column]) for row in rows]) for column in self.columns]

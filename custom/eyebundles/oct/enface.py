@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from eyebundles.case import Case
+from eyebundles.oct.regions import ETDRS_RADII_UM
 
 SIDE_PX = 480
 MARGIN_PX = 24
 NO_RETINA_COLOUR = (90, 90, 90)
-ETDRS_RADII_UM = (500, 1500, 3000)
 
 
 class Scale(NamedTuple):

@@ -16,7 +16,7 @@ from eyebundles.oct.grid import Grid
 from eyebundles.oct.measures import BACKGROUND, DRUSEN, RETINA, RPE, DrusenRule
 from eyebundles.oct.reading import NIFTI_SUFFIXES, Layout
 from eyebundles.oct.spacing import Spacing
-from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
+from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, region_edges
 
 
 class LoadSurfaceLabeld(Transform):
@@ -96,14 +96,11 @@ def surfaces_of_labels(labels: np.ndarray, rule: DrusenRule, row_um: float) -> S
 
     A grader corrects the drusen, seldom the band above them, so where the two disagree the drusen place the RPE.
     """
-
-    def top(region: np.ndarray) -> np.ndarray:
-        return np.where(region.any(1), region.argmax(1) - 0.5, np.nan).astype(np.float32)
-
-    outer, offset = labels >= RPE, rule.outer_rpe_offset_um / row_um
-    outer &= ~(top(outer[:, ::-1]) > top(labels[:, ::-1] == RETINA))[:, None]
-    rpe, bm = top(outer), labels.shape[1] - 1 - top(outer[:, ::-1])
-    under_druse = top(labels == DRUSEN) - offset
+    ilm, retina_bottom = region_edges(labels == RETINA).astype(np.float32)
+    outer = region_edges(labels >= RPE).astype(np.float32)
+    rpe, bm = np.where(retina_bottom > outer[1], np.nan, outer)
+    offset = rule.outer_rpe_offset_um / row_um
+    under_druse = region_edges(labels == DRUSEN)[0].astype(np.float32) - offset
     erased = np.isnan(under_druse) & (bm - rpe > offset + rule.min_height_um / row_um + 1)
     rpe = np.where(np.abs(under_druse - rpe) > 1, under_druse, np.where(erased, bm - offset, rpe))
-    return Surfaces(np.minimum(top(labels == RETINA), rpe), rpe, bm)
+    return Surfaces(np.minimum(ilm, rpe), rpe, bm)

@@ -11,7 +11,6 @@ from PIL import Image, ImageOps
 
 from eyebundles.errors import InputError, reading
 from eyebundles.images import open_image, page_count
-from eyebundles.oct.duke import duke_shape, read_duke_volume
 from eyebundles.oct.spacing import Spacing
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -37,6 +36,8 @@ def read_scan(source: str | Path | list[Path]) -> tuple[np.ndarray, Layout]:
         with reading(source):
             return _read_nifti(Path(source))
     if not isinstance(source, list) and str(source).lower().endswith(".mat"):
+        from eyebundles.oct.duke import duke_shape, read_duke_volume  # no other scan needs SciPy's readers
+
         with reading(source):
             rows, ascans, count = duke_shape(Path(source), "images")
             _check_size(count, rows, ascans)

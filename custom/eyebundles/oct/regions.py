@@ -8,7 +8,8 @@ import numpy as np
 from eyebundles.oct.fovea import Fovea
 from eyebundles.oct.spacing import Spacing
 
-RADII_UM = (500, 1500, 2500, 3000)
+ETDRS_RADII_UM = (500, 1500, 3000)
+RADII_UM = sorted([*ETDRS_RADII_UM, 2500])  # and the 5 mm circle's
 CIRCLE_RINGS = {"circle_3mm": slice(0, 2), "circle_5mm": slice(0, 3), "central": slice(0, 1)}
 FIELD_RINGS = {"inner": slice(1, 2), "outer": slice(2, 4)}
 CELL_UM = 15  # an A-scan stands for the rectangle around it, which a border divides to this precision
@@ -29,7 +30,7 @@ def region_measures(
     assert spacing.ascan_um and spacing.depth_um and spacing.bscan_um
     ascans, x_um = _cells(fovea.ascan, spacing.ascan_um, height_px.shape[1])
     bscans, y_um = _cells(fovea.bscan, spacing.bscan_um, height_px.shape[0])
-    cell_mm2 = float(np.ptp(x_um)) / (len(x_um) - 1) * float(np.ptp(y_um)) / (len(y_um) - 1) / 1e6
+    cell_mm2 = float((x_um[1] - x_um[0]) * (y_um[1] - y_um[0])) / 1e6
     y_um = y_um[:, None]
     quadrant = np.where(np.abs(x_um) > np.abs(y_um), x_um > 0, 2 + (y_um > 0))
     sector = (4 * np.digitize(np.hypot(x_um, y_um), RADII_UM) + quadrant).ravel()

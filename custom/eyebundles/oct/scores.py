@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_
 from eyebundles.oct.spacing import scaled
 from eyebundles.oct.surfaces import Surfaces
 
-OUTER_RPE_PX = 4.0
 OVERLAPS = ("drusen_dice", "drusen_precision", "drusen_recall")
 LINES = ("ilm", "rpe", "outer_rpe", "bm")
 ERRORS = {unit: [f"{line}_error_{unit}" for line in LINES] for unit in ("px", "um")}
@@ -32,8 +30,8 @@ def predicted(case: Case) -> Surfaces:
     return case.get("pred") or Surfaces(*np.full((3, *case["label"].bm.shape), np.nan))
 
 
-def line_errors(case: Case, name: str, offset_px: float = OUTER_RPE_PX) -> np.ndarray:
-    """The absolute errors in pixels, where the line is both labelled and found."""
+def line_errors(case: Case, name: str, offset_px: float = 0) -> np.ndarray:
+    """The absolute errors in pixels, where the line is both labelled and found. `offset_px` places `outer_rpe`."""
     found, truth = (
         surfaces.outer_rpe(offset_px) if name == "outer_rpe" else getattr(surfaces, name)
         for surfaces in (predicted(case), case["label"])
@@ -91,11 +89,7 @@ def eye_scores(scans: Sequence[Scores]) -> list[Scores]:
     for (patient, side), visits in eyes.items():
         row: Scores = {"patient": patient, "side": side, "scans": len(visits)}
         for name in (*OVERLAPS, *ERRORS["px"], *ERRORS["um"], "missed_share", *VOLUMES):
-            values = [visit[name] for visit in visits if not math.isnan(_number(visit.get(name)))]
-            row |= {name: fmean(map(float, values))} if values else {}
+            if not math.isnan(mean := Statistic.mean(name).value(visits)):
+                row[name] = mean
         rows.append(row)
     return rows
-
-
-def _number(value: float | str | None) -> float:
-    return math.nan if value is None or value == "" else float(value)

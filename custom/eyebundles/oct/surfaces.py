@@ -54,6 +54,12 @@ def extract_rows(logits: Tensor) -> Tensor:
     return torch.stack([median, lower - upper, presence[..., 0]])
 
 
+def region_edges(region: np.ndarray) -> np.ndarray:
+    """The top and bottom edge of a (..., rows, columns) mask in each column, as (2, ..., columns); NaN if empty."""
+    top, bottom = region.argmax(-2) - 0.5, region.shape[-2] - 0.5 - np.flip(region, -2).argmax(-2)
+    return np.where(region.any(-2), [top, bottom], np.nan)
+
+
 def leaps(elevation: np.ndarray) -> np.ndarray:
     """Where the RPE's height above BM, (B-scans, columns) with NaN where absent, is a short block and no dome.
 

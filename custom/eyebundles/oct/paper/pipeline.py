@@ -17,7 +17,7 @@ from eyebundles.oct.measures import DrusenRule
 from eyebundles.oct.paper.designs import Design
 from eyebundles.oct.paper.loss import BAND_SHARE, by_decoder, with_background
 from eyebundles.oct.reading import Layout
-from eyebundles.oct.surfaces import Surfaces
+from eyebundles.oct.surfaces import Surfaces, region_edges
 from eyebundles.runtime import run_network
 
 MIN_WIDTH_SHARE = 1 / 16  # a piece of a band that is smaller than this share of its whole area is noise
@@ -99,8 +99,7 @@ class LogitInferer(Inferer):
 def mask_edges(mask: np.ndarray, min_area: float) -> np.ndarray:
     """The top and bottom edge in each column of one B-scan's mask, without its small components; NaN if empty."""
     parts, _ = ndimage.label(mask, np.ones((3, 3)))
-    kept = mask & (np.bincount(parts.ravel()) >= min_area)[parts]
-    return np.where(kept.any(0), [kept.argmax(0) - 0.5, len(kept) - 0.5 - kept[::-1].argmax(0)], np.nan)
+    return region_edges(mask & (np.bincount(parts.ravel()) >= min_area)[parts])
 
 
 def longest_runs(mask: np.ndarray) -> np.ndarray:
