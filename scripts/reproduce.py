@@ -13,7 +13,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from correct_labels import write_lists
+from drusen_detection import detection_scores
+
 from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root
+from eyebundles.errors import SOME_FAILED
 
 BUNDLES = {"glaucoma": GLAUCOMA, "drusen": DRUSEN}
 TEST_SETS = {"glaucoma": ("fundus/refuge-test", "fundus/drishti-test"), "drusen": ("oct/healthy-test",)}
@@ -22,21 +26,25 @@ BONN_PARTS = {"bonn-validation": "0-47", "bonn-test": "48-144"}
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
-def run_bundle(bundle: str, overlay: str, dataset_dir: Path, output_dir: Path, options: list[str]) -> None:
+def run_bundle(bundle: str, config: str, dataset_dir: Path, output_dir: Path, options: list[str]) -> None:
     root = bundle_root(BUNDLES[bundle])
-    configs = [str(root / "configs" / name) for name in ("train.json", overlay)]
+    names = [config] if config == "inference.json" else ["train.json", config]
+    configs = [str(root / "configs" / name) for name in names]
     settings = {"bundle_root": root, "config_file": configs, "dataset_dir": dataset_dir, "output_dir": output_dir}
     command = [sys.executable, "-m", "monai.bundle", "run", *(f"--{key}={value}" for key, value in settings.items())]
-    if status := subprocess.call([*command, *options], env={**KEEP_MEMORY, **os.environ}):
+    if (status := subprocess.call([*command, *options], env={**KEEP_MEMORY, **os.environ})) not in (0, SOME_FAILED):
         sys.exit(status)
 
 
 def train(bundle: str, data: Path, output: Path, options: list[str], *, resume: bool) -> None:
-    """Glaucoma has two stages, and the second starts from the first's weights."""
+    """Glaucoma has two stages, and the second starts from the first's weights. Drusen corrects its labels."""
     stages: list[tuple[str, Path, list[str]]] = [("reproduce.json", output, [])]
     if bundle == "glaucoma":
         first = output / "first-stage"
         stages = [("reproduce.json", first, []), ("refine.json", output, [f"--weights={first / 'model.pt'}"])]
+    else:
+        write_lists(data, output / "labels")
+        data = output / "labels"
     for overlay, folder, start in stages:
         resuming = f"--resume={resume and (folder / 'checkpoint.pt').exists()}"
         run_bundle(bundle, overlay, data, folder, [*options, *start, resuming])
@@ -49,6 +57,13 @@ def write_bonn_list(data: Path, part: str, folder: Path) -> Path:
     with (folder / "index.csv").open("w", newline="", encoding="utf-8") as stream:
         csv.writer(stream).writerows([["image", "surfaces", "bscans"], row])
     return folder
+
+
+def score_detection(folder: Path, output: Path, options: list[str]) -> None:
+    """For a set with diagnoses and no lines."""
+    run_bundle("drusen", "inference.json", folder / "index.csv", output, ["--progress=False", *options])
+    with (output / "metrics.csv").open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows(detection_scores(folder / "index.csv", output).items())
 
 
 def main() -> None:
@@ -70,6 +85,9 @@ def main() -> None:
         sets += [write_bonn_list(data, part, output / part) for part in BONN_PARTS]
     for folder in sets:
         run_bundle(bundle, "evaluate.json", folder, output / folder.name, options)
+    if bundle == "drusen":
+        sets.append(data / "oct/kermany-test")
+        score_detection(sets[-1], output / sets[-1].name, options)
     for folder in sets:
         print(f"\n{folder.name}\n{(output / folder.name / 'metrics.csv').read_text()}", end="")
 

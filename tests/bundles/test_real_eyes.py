@@ -26,7 +26,7 @@ def test_the_published_figures_hold(tmp_path, real_data, name, bundle):
         assert read_scores(tmp_path / test_set)[score] == pytest.approx(figure, rel=0.005, abs=0.001), key
 
 
-def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(real_data):
+def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(tmp_path, real_data):
     parser = run_configs(GLAUCOMA, "train", "reproduce", dataset_dir=real_data, run=["@load_encoder"])
     network = parser.get_parsed_content("network_def").cpu()
     timm = load_file(hf_hub_download(network.timm_model, "model.safetensors"))
@@ -34,7 +34,8 @@ def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(real_
     assert network.stages[3].blocks[1].fc2.weight.equal(timm["stages.3.blocks.1.mlp.fc2.weight"][..., 0, 0])
     refine = run_configs(GLAUCOMA, "train", "refine", dataset_dir=real_data, run=[])
     assert refine.get_parsed_content("split") == parser.get_parsed_content("split")
-    drusen = run_configs(DRUSEN, "train", "reproduce", dataset_dir=real_data, run=[])
+    subprocess.run([sys.executable, REPRODUCE.with_name("correct_labels.py"), real_data, tmp_path], check=True)
+    drusen = run_configs(DRUSEN, "train", "reproduce", dataset_dir=tmp_path, run=[])
     sets = {case["source"].parents[1].name for run in (parser, drusen) for case in run.get_parsed_content("cases")}
     assert len(sets) == 7
     assert not [name for name in sets if "test" in name or "bonn" in name]

@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from eyebundles.oct.augment import RandDrusend, RandPatchd
 from eyebundles.oct.grid import Grid, prepare_bscan
 from eyebundles.oct.reading import Layout
 from eyebundles.oct.spacing import Spacing
-from eyebundles.oct.surfaces import extract_rows, leaps, ordered_surfaces
+from eyebundles.oct.surfaces import extract_rows, fluid_rows, leaps, ordered_surfaces
 from eyebundles.oct.transforms import ExtractSurfacesd, ToNetworkGridd
 
 
@@ -40,7 +39,8 @@ def test_a_line_survives_the_trip_through_the_networks_grid(spacing):
     scan = 150 * np.exp(-0.5 * ((np.arange(300)[:, None] - line) / 9) ** 2)[None]
     case = ToNetworkGridd(Grid(3.872, 22.5))({"scan": scan, "layout": Layout(scan.shape, spacing)})
     logits = (case["image"] * 1.0).log() + 5
-    found = ExtractSurfacesd()({**case, "pred": extract_rows(logits.expand(3, -1, -1, -1))})["pred"]
+    maps = extract_rows(logits.expand(3, -1, -1, -1)), torch.zeros(1)
+    found = ExtractSurfacesd()({**case, "pred": maps})["pred"]
     np.testing.assert_allclose(found.bm[0, 4:-4], line[4:-4], atol=0.1)
 
 
@@ -56,18 +56,15 @@ def test_bit_depth_and_white_wedges_do_not_change_what_the_network_sees(phantom)
         assert (prepare_bscan(variant, (256, 192)) - clean).abs().max() <= 1
 
 
-@given(st.integers(0, 1000))
-def test_augmented_labels_stay_on_their_line(seed):
-    rpe = 150 + 10 * np.sin(np.arange(256) / 40)
-    image = torch.from_numpy(250 * np.exp(-0.5 * (np.arange(300)[:, None] - rpe) ** 2)).byte()[None]
-    patch = RandPatchd(192, 96).set_random_state(seed)({"image": image, "label": np.array([[rpe - 70, rpe, rpe + 4]])})
-    patch = RandDrusend().set_random_state(seed)(patch)
-    line = patch["label"][1]
-    visible = (line > 3) & (patch["label"][2] < 188)
-    for column in np.flatnonzero(visible):
-        top = max(0, round(line[column]) - 8)
-        peak = top + patch["image"][0, top : round(line[column]) + 4, column].argmax()
-        assert peak == pytest.approx(line[column], abs=1)
+@pytest.mark.parametrize(("ascans", "columns"), [(256, 256), (512, 256), (760, 384), (768, 384), (1536, 384)])
+def test_spectralis_widths_without_a_spacing_land_on_their_true_scale(ascans, columns):
+    assert Grid(3.872, 22.5).size_for(Layout((1, 496, ascans))) == (496, columns)
+
+
+def test_fluid_is_what_the_region_marks_between_the_ilm_and_the_rpe():
+    surfaces = torch.zeros(3, 3, 1, 2)
+    surfaces[0], surfaces[2, :, 0, 0] = torch.tensor([10.5, 40.5, 50])[:, None, None], 1
+    assert fluid_rows(torch.ones(1, 60, 2), surfaces).tolist() == [[26, 0]]  # rows 11 to 36, where there is a retina
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Training patches of B-scans, and the variety of eyes and scanners.
 
 A patch is `image` (1, rows, columns) in 0..1 and `label` (3, columns): ILM, RPE and BM rows, NaN where unlabelled
-and infinite where there is no retina. MONAI's spatial transforms cannot move such lines with the image.
+and infinite where there is no retina; `fluid` (rows, columns) is the mask of synthetic fluid. MONAI's spatial
+transforms cannot move such lines with the image.
 """
 
 import numpy as np
@@ -11,14 +12,17 @@ from monai.transforms import RandomizableTransform, Transform
 from scipy import ndimage
 
 from eyebundles.case import Case
-from eyebundles.oct.grid import lines_on_grid
+from eyebundles.oct.grid import lines_on_grid, resample_lines
 
 
 class LabelToNetworkGridd(Transform):
     """Keeps only `image` and `label`, the latter as (B-scans, 3, columns) on the network's grid."""
 
     def __call__(self, data: Case) -> Case:
-        return {"image": data["image"], "label": lines_on_grid(data["label"], data["layout"], data["image"].shape[1:])}
+        size = data["image"].shape[1:]
+        absent = resample_lines(data["no_retina"][:, None].astype(np.float32), size[1]) > 0.5
+        lines = lines_on_grid(data["label"], data["layout"], size)
+        return {"image": data["image"], "label": np.where(absent, np.inf, lines)}
 
 
 class RandPatchd(RandomizableTransform):
@@ -37,13 +41,15 @@ class RandPatchd(RandomizableTransform):
 
         across = np.linspace(-1, 1, self.columns)
         half_span = min(self.columns * 2 ** random.uniform(-0.8, 0.6), width - 1) / 2
-        x = random.uniform(half_span, width - 1 - half_span) + random.choice([-1, 1]) * half_span * across
+        middle = np.clip(random.uniform(0.1, 0.9) * width, half_span, width - 1 - half_span)  # often at an edge
+        x = middle + random.choice([-1, 1]) * half_span * across
         lines = np.stack([np.interp(x, np.arange(width), line) for line in lines])
 
         stretch = 2 ** random.normal(0, 0.11)
         bend = random.normal(0, 14) * across + random.normal(0, 8) * (across**2 - 0.3)
-        if np.isfinite(lines).any() and random.random() < 0.88:
-            centre = (np.nanmin(lines - bend) + np.nanmax(lines - bend)) / 2 + random.normal(0, 0.11 * self.rows)
+        drawn = (lines - bend)[np.isfinite(lines)]
+        if drawn.size and random.random() < 0.88:
+            centre = (drawn.min() + drawn.max()) / 2 + random.normal(0, 0.11 * self.rows)
         else:
             centre = random.uniform(0, depth)
         top = centre + bend - self.rows / stretch / 2
@@ -51,44 +57,8 @@ class RandPatchd(RandomizableTransform):
 
         grid = np.stack(np.broadcast_arrays((2 * x + 1) / width - 1, (2 * y + 1) / depth - 1), -1)
         image = F.grid_sample(bscan[None, None], torch.from_numpy(grid).float()[None], align_corners=False)[0]
-        return {"image": image.numpy(), "label": ((lines - top) * stretch).astype(np.float32)}
-
-
-class RandDrusend(RandomizableTransform):
-    """Lifts the RPE and the outer retina off BM in domes, up to confluent ones, whose lines are exact."""
-
-    def __call__(self, data: Case) -> Case:
-        self.randomize(None)
-        ilm, rpe, bm = data["label"]
-        if not self._do_transform or not np.isfinite(rpe + bm).all():
-            return data
-        image, random = data["image"][0], self.R
-        rows, columns = np.arange(len(image), dtype=np.float32)[:, None], np.arange(len(bm))
-        lift = np.zeros(len(bm), np.float32)
-        for _ in range(random.randint(1, 5)):
-            radius = 2.5 * 2 ** random.uniform(0, 4.7)
-            dome = np.clip(1 - ((columns - random.uniform(0, len(bm))) / radius) ** 2, 0, None)
-            lift = np.maximum(lift, min(radius**0.7 * random.uniform(0.7, 3.2), 55) * dome ** random.uniform(0.7, 1.8))
-
-        # The lift fades towards the inner retina, which only follows the tall and wide domes.
-        inner_lift = ndimage.gaussian_filter1d(lift, 8) * np.clip(lift.max() / 55, 0.1, 0.8)
-        seam = np.minimum(rpe + 3, bm)
-        fade = np.clip((rpe - lift - 8 - rows) / 45, 0, 1)
-        source = np.where(rows < seam, rows + lift + (inner_lift - lift) * fade, rows)
-        lifted = ndimage.map_coordinates(image, np.broadcast_arrays(source, columns), order=1, mode="nearest")
-
-        band = ndimage.map_coordinates(image, [rpe, columns], order=1, mode="nearest")
-        texture = ndimage.gaussian_filter(random.normal(0, random.uniform(0.1, 0.4), image.shape), 0.7)
-        content = ndimage.gaussian_filter1d(band, 4) * random.uniform(0.25, 0.75) * (1 + texture)
-        inside = (
-            np.clip((rows - seam + lift + 1) / 3, 0, 1) * np.clip(seam - rows - 0.5, 0, 1) * np.clip(lift / 3, 0, 1)
-        )
-        shade = 1 - random.uniform(0, 0.45) * np.clip(lift / 12, 0, 1) * np.clip(rows - seam + 3, 0, 1)
-        image = (lifted * (1 - inside) + content * inside) * shade
-
-        new_ilm, new_rpe = ilm - inner_lift, rpe - lift
-        new_ilm[new_rpe - new_ilm < 53] = np.nan  # still within the fade, so not known exactly
-        return {"image": image[None].astype(np.float32), "label": np.stack([new_ilm, new_rpe, bm]).astype(np.float32)}
+        label = ((lines - top) * stretch).astype(np.float32)
+        return {"image": image.numpy(), "label": label, "fluid": np.zeros(y.shape, np.float32)}
 
 
 class RandScannerd(RandomizableTransform):
@@ -100,19 +70,31 @@ class RandScannerd(RandomizableTransform):
             return data
         image, label, random = data["image"][0], data["label"].copy(), self.R
         rows, columns = image.shape
-        if random.random() < 0.25:
-            image = ndimage.gaussian_filter(image, random.uniform(0.2, [1.3, 0.9]))
-        image = np.clip(image, 0, None) ** np.exp(random.normal(0, 0.28))
+        if random.random() < 0.4:
+            image = ndimage.gaussian_filter(image, random.uniform(0.2, [1.5, 0.9]))
+        image = np.clip(image, 0, None) ** np.exp(random.normal(-0.1, 0.28))
         image = image * np.exp(random.normal(0, 0.15) + random.normal(0, 0.2) * np.linspace(-1, 1, columns))
         for _ in range(random.poisson(0.7)):
             distance = (np.arange(columns) - random.uniform(0, columns)) / random.uniform(0.7, 6)
             image = image * (1 - random.uniform(0.2, 0.6) * np.exp(-(distance**2)))
-        if random.random() < 0.12:
+        fluid = data["fluid"].copy()
+        if random.random() < 0.1:
             start = random.randint(-columns // 3, columns)
             gap = slice(max(0, start), max(0, start + random.randint(12, columns)))
-            image[:, gap], label[:, gap] = random.choice([0, random.uniform(0, 0.9)]), np.inf
-        if random.random() < 0.6:
+            image[:, gap], label[:, gap], fluid[:, gap] = random.choice([0, random.uniform(0, 0.9)]), np.inf, 0
+        if (kind := random.random()) < 0.3:
+            image = self._in_decibels(image)
+        elif kind < 0.6:
             noise = ndimage.gaussian_filter1d(random.standard_normal((rows, columns)), random.uniform(0.2, 1), axis=0)
             floor = random.uniform(0, 0.2)
-            image = floor + image * (1 - floor) + noise * random.uniform(0, 0.2) * (0.6 + 0.6 * image)
-        return {"image": image.clip(0, 1).astype(np.float32)[None], "label": label}
+            image = floor + image * (1 - floor) + noise * random.uniform(0, 0.16) * (0.6 + 0.6 * image)
+        return {"image": image.clip(0, 1).astype(np.float32)[None], "label": label, "fluid": fluid}
+
+    def _in_decibels(self, image: np.ndarray) -> np.ndarray:
+        """A Spectralis shows the fourth root of averaged frames; most devices show the logarithm of a single one."""
+        random, looks = self.R, 2 ** self.R.uniform(0.3, 3)
+        noise_floor = 10 ** random.uniform(-3, -1.4)
+        speckle = ndimage.gaussian_filter1d(random.gamma(looks, 1 / looks, image.shape), random.uniform(0.2, 0.7), 0)
+        level = np.log(((0.12 + image) ** 4 + noise_floor) * speckle + 1e-9)
+        black = np.log(0.12**4 + noise_floor) + random.uniform(-1.2, 0.6)
+        return (level - black) / (random.uniform(0.3, 1) - black)

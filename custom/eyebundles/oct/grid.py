@@ -10,7 +10,7 @@ from torch import Tensor
 from eyebundles.oct.reading import Layout
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
 
-TYPICAL_COLUMNS = 256  # 6 mm on the network's grid
+FEWEST_COLUMNS = 200  # of a halved scan. Spectralis exports, 512 to 1536 wide, then land on their true scale
 COLUMN_STEP = 32  # the network's stride; padding at the side would bend the surfaces there
 
 
@@ -21,6 +21,10 @@ class Grid:
     row_um: float
     column_um: float
 
+    def row_um_of(self, layout: Layout) -> float:
+        """The row height for rules and limits. Without a spacing the network sees rows as they are, so it is ours."""
+        return layout.spacing.depth_um or self.row_um
+
     def size_for(self, layout: Layout) -> tuple[int, int]:
         """Rows and columns of a B-scan on this grid.
 
@@ -30,7 +34,7 @@ class Grid:
         _, rows, ascans = layout.shape
         depth_um, ascan_um = layout.spacing.depth_um, layout.spacing.ascan_um
         if ascan_um is None:
-            columns = ascans / 2 ** max(0, int(np.log2(ascans / (0.75 * TYPICAL_COLUMNS))))
+            columns = ascans / 2 ** max(0, int(np.log2(ascans / FEWEST_COLUMNS)))
         else:
             columns = ascans * ascan_um / self.column_um
         columns = max(1, round(columns / COLUMN_STEP)) * COLUMN_STEP

@@ -20,7 +20,7 @@ from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, region_edges
 
 
 class LoadSurfaceLabeld(Transform):
-    """Reads the list's `surfaces` into `label`, and keeps only the list's `bscans`, such as `0-47`, if given."""
+    """Reads the list's `surfaces` into `label` and `no_retina`, and keeps only its `bscans`, such as `0-47`."""
 
     def __init__(self, rule: DrusenRule, grid: Grid, *, duke: bool = False) -> None:
         self.rule = rule
@@ -33,9 +33,12 @@ class LoadSurfaceLabeld(Transform):
         if match is None or not int(match[1]) <= int(match[2]) < count:
             raise InputError(f"bscans is {data['bscans']!r}; use a range within 0-{count - 1}", data["source"])
         kept = slice(int(match[1]), int(match[2]) + 1)
-        with reading(data.get("surfaces")):
-            label, scan = self._read(data.get("surfaces"), data["layout"]).of_bscans(kept), data["scan"][kept]
-        return {**data, "scan": scan, "layout": replace(data["layout"], shape=scan.shape), "label": label}
+        with reading(path := data.get("surfaces")):
+            lines, no_retina = self._read(path, data["layout"]), read_no_retina(path, data["layout"])
+        label = Surfaces(*(np.where(no_retina, np.nan, line) for line in vars(lines).values())).of_bscans(kept)
+        scan = data["scan"][kept]
+        layout = replace(data["layout"], shape=scan.shape)
+        return {**data, "scan": scan, "layout": layout, "label": label, "no_retina": no_retina[kept]}
 
     def _read(self, path: Path | None, layout: Layout) -> Surfaces:
         bscans, depth, ascans = layout.shape
@@ -66,6 +69,18 @@ def read_surfaces(path: Path, shape: tuple[int, int]) -> Surfaces:
         if not lines:
             raise InputError(f"holds {list(archive)}, but none of {', '.join(SURFACE_NAMES)}")
     return Surfaces(*(lines.get(name, np.full(shape, np.nan, np.float32)) for name in SURFACE_NAMES))
+
+
+def read_no_retina(path: Path | None, layout: Layout) -> np.ndarray:
+    """The A-scans that an `.npz` marks as having no surfaces. A line's NaN only says that nobody drew it."""
+    marks = np.zeros(layout.shape[::2], bool)
+    if path is None or path.suffix.lower() != ".npz":
+        return marks
+    with np.load(path, allow_pickle=False) as archive:
+        given = np.atleast_2d(archive.get("no_retina", marks))
+    if given.shape != marks.shape or not np.isin(given, (0, 1)).all():
+        raise InputError(f"no_retina must be true or false for each of {marks.shape} (B-scans, A-scans)")
+    return given.astype(bool)
 
 
 def read_label_volume(path: Path, layout: Layout) -> tuple[np.ndarray, Spacing]:

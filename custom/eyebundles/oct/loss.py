@@ -7,7 +7,7 @@ from eyebundles.oct.surfaces import SURFACE_NAMES, with_absent_row
 
 
 class DrusenLoss(nn.Module):
-    """Cross-entropy down each column for a surface, and Dice for the region between the RPE and BM.
+    """Cross-entropy down each column for a surface, and Dice for the region between the RPE and BM, with fluid.
 
     A surface's target is a Gaussian of `sigma_px` around its row, or the absent row if it lies outside the patch.
     """
@@ -20,7 +20,7 @@ class DrusenLoss(nn.Module):
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
         output, lines = output.contiguous(), batch["label"]
         losses = {name: self._surface(output[:, index], lines[:, index]) for index, name in enumerate(SURFACE_NAMES)}
-        return {**losses, "region": self._region(output[:, 3], lines[:, 1], lines[:, 2])}
+        return {**losses, "region": self._region(output[:, 3], lines[:, 1], lines[:, 2], batch["fluid"])}
 
     def _surface(self, logits: Tensor, line: Tensor) -> Tensor | None:
         labelled, depth = ~line.isnan(), logits.shape[1]
@@ -34,12 +34,12 @@ class DrusenLoss(nn.Module):
         on_row = (target * log_probability.gather(1, rows.long())).sum(1)
         return -torch.where(inside, on_row, log_probability[:, -1])[labelled].mean()
 
-    def _region(self, logits: Tensor, rpe: Tensor, bm: Tensor) -> Tensor | None:
+    def _region(self, logits: Tensor, rpe: Tensor, bm: Tensor, fluid: Tensor) -> Tensor | None:
         labelled = ~(rpe + bm).isnan()
         if not labelled.any():
             return None
         rows = torch.arange(logits.shape[1], device=logits.device)[:, None]
         cover = torch.minimum(bm[:, None], rows + 0.5) - torch.maximum(rpe[:, None], rows - 0.5)
-        truth = cover.nan_to_num(0).clamp(0, 1)
+        truth = (cover.nan_to_num(0).clamp(min=0) + fluid).clamp(max=1) * labelled[:, None]
         probability = logits.sigmoid() * labelled[:, None]
         return self.region_weight * (probability - truth).square().sum() / ((probability**2 + truth**2).sum() + 1)

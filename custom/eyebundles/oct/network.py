@@ -35,7 +35,7 @@ class UpBlock(nn.Module):
 
 
 class DrusenNet(nn.Module):
-    """One encoder and a decoder for each of `BRANCHES`; `region` is what lies between the RPE and BM.
+    """One encoder and a decoder for each of `BRANCHES`; `region` is what lies between the RPE and BM, and fluid.
 
     At each level the RPE and BM decoders exchange maps with the region's, without gradient flow. Takes
     (batch, 1, rows, columns) in 0..1, of any size, and returns one map of logits for each branch.

@@ -14,6 +14,7 @@ SURE_SPREAD_ROWS = 3.0  # between the quartiles of a surface's position, on the 
 VAGUE_SPREAD_ROWS = 5.0
 THICKNESS_UM = (190, 450)  # median from ILM to BM
 MAX_ELEVATION_UM = 250
+MAX_FLUID_PX = 60  # in one B-scan, on the network's grid
 
 
 class ReviewSurfacesd(Transform):
@@ -37,11 +38,14 @@ class ReviewSurfacesd(Transform):
             doubts.append(f"little or no retina found in {lost} of {len(found)} B-scans")
         if (vague := np.mean((spread > VAGUE_SPREAD_ROWS)[found] | ~whole[found])) > 0.045:
             doubts.append(f"the surfaces are uncertain in {vague:.0%} of A-scans")
-        row_um = depth_um or self.grid.row_um
+        row_um = self.grid.row_um_of(data["layout"])
         thickness_px = np.median(surfaces.thickness_px[whole])
         if not THICKNESS_UM[0] <= thickness_px * row_um <= THICKNESS_UM[1]:
             advice = "check the depth spacing" if depth_um else "give the depth spacing with --spacing"
             doubts.append(f"the retina is unusually thin or thick, {thickness_px:.0f} px: {advice}")
         if np.nanmax(surfaces.bm - surfaces.rpe) * row_um > MAX_ELEVATION_UM:
             doubts.append("an RPE elevation is very tall for a druse: it may be a detachment or another disease")
+        if (fluid := data["fluid"].sum(1)).max() > MAX_FLUID_PX:
+            place = f" in B-scan {fluid.argmax() + 1} of {len(fluid)}" if len(fluid) > 1 else ""
+            doubts.append(f"there seems to be fluid{place}, as in neovascular disease or oedema")
         return {**data, "doubts": doubts}

@@ -11,6 +11,7 @@ SURFACE_NAMES = ("ilm", "rpe", "bm")
 # On the network's grid. In the training scans, no true druse rises by more than 11 rows from one column to the next.
 LEAP_ROWS = 13
 LEAP_COLUMNS = 16
+ABOVE_RPE_ROWS = 4  # clears the bright band, and the blur of the drusen under it
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ def extract_rows(logits: Tensor) -> Tensor:
     overshoot = (cumulative.gather(-1, row) - levels) / probability.gather(-1, row).clamp(min=1e-12)
     upper, median, lower = (row + 0.5 - overshoot.clamp(0, 1)).unbind(-1)
     return torch.stack([median, lower - upper, presence[..., 0]])
+
+
+def fluid_rows(region_logits: Tensor, surfaces: Tensor) -> Tensor:
+    """In each column, the rows between the ILM and the RPE that the region decoder marks; it learnt fluid there."""
+    (ilm, rpe, _), _, presence = surfaces[..., None, :]
+    rows = torch.arange(region_logits.shape[1], device=region_logits.device)[:, None]
+    return ((region_logits > 0) & (rows > ilm) & (rows < rpe - ABOVE_RPE_ROWS)).sum(1) * (presence > 0.5).all(0)[:, 0]
 
 
 def region_edges(region: np.ndarray) -> np.ndarray:

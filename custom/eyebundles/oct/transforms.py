@@ -58,12 +58,13 @@ class ToNetworkGridd(Transform):
 
 
 class ExtractSurfacesd(Transform):
-    """`pred` becomes ordered Surfaces on the scan's grid; `spread` is their uncertainty in the network's rows."""
+    """`pred` becomes ordered Surfaces on the scan's grid; `spread` and `fluid` are in the network's rows."""
 
     def __call__(self, data: Case) -> Case:
         _, depth, ascans = data["layout"].shape
-        rows, spread = resample_lines(data["pred"][:2].numpy(), ascans)
-        found, (_, rpe, bm) = data["pred"][2].numpy() > 0.5, data["pred"][0].numpy()
+        maps, fluid = (part.numpy() for part in data["pred"])
+        rows, spread = resample_lines(maps[:2], ascans)
+        found, (_, rpe, bm) = maps[2] > 0.5, maps[0]
         leaping = leaps(np.where(found[1] & found[2], bm - rpe, np.nan))
         # An A-scan between a found column and an absent one would be interpolated towards a meaningless row.
         present = resample_lines((found & ~leaping).astype(np.float32), ascans) > 0.999
@@ -71,7 +72,7 @@ class ExtractSurfacesd(Transform):
         notes = []
         if count := leaping.any(1).sum():
             notes.append(f"a line leaps off its layer in {count} of {len(leaping)} B-scans; those places are left out")
-        return {**data, "pred": surfaces, "spread": spread, "notes": notes}
+        return {**data, "pred": surfaces, "spread": spread, "fluid": fluid, "notes": notes}
 
 
 class MeasureDrusend(Transform):
@@ -83,7 +84,7 @@ class MeasureDrusend(Transform):
 
     def __call__(self, data: Case) -> Case:
         spacing, (bscans, _, _) = data["layout"].spacing, data["layout"].shape
-        row_um = spacing.depth_um or self.grid.row_um
+        row_um = self.grid.row_um_of(data["layout"])
         height = drusen_height_px(data["pred"], self.rule, row_um)
         notes, doubts = list(data["notes"]), list(data.get("doubts", ()))
         if bscans == 1:

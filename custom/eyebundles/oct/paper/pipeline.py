@@ -35,7 +35,7 @@ class FixedGrid(Grid):
 
 
 def _offset_px(data: Case, rule: DrusenRule, grid: Grid) -> float:
-    return rule.outer_rpe_offset_um / (data["layout"].spacing.depth_um or grid.row_um)
+    return rule.outer_rpe_offset_um / grid.row_um_of(data["layout"])
 
 
 class PaperLinesd(Transform):
