@@ -1,9 +1,10 @@
 """Time both bundles from files in to files out, with default settings, through each interface.
 
-    python scripts/benchmark.py [--photographs FOLDER] [--volume FILE]
+    python scripts/benchmark.py [--photographs FOLDER] [--volume FILE] [--memory]
 
 Without options it uses the demo's photograph at 1634 px and a phantom of 145 B-scans of 512 x 496.
 Each interface runs in a new process on few inputs and on many. The difference, per added input, leaves start-up out.
+--memory gives the peak memory on 100 and 10,000 photographs, and on the volume and one ten times its size.
 """
 
 import argparse
@@ -19,7 +20,10 @@ import tempfile
 import time
 import timeit
 from pathlib import Path
+from typing import Any
 
+import nibabel
+import numpy as np
 from PIL import Image
 from skimage.data import retina
 
@@ -50,8 +54,10 @@ def interfaces(task: str, bundle: str, inputs: Path, output: Path) -> dict[str, 
     }
 
 
-def timed(command: list[str], report: Path) -> tuple[float, float]:
+def timed(command: list[str], work: Path) -> tuple[float, float]:
     """Seconds, and peak GB where the system tells it."""
+    report = work / "status"
+    shutil.rmtree(work / "results", ignore_errors=True)  # or the run would resume
     start = time.perf_counter()
     subprocess.run([sys.executable, "-c", CHILD, report, *command], check=True, capture_output=True)
     seconds = time.perf_counter() - start
@@ -62,7 +68,7 @@ def timed(command: list[str], report: Path) -> tuple[float, float]:
 def copies(files: list[Path], count: int, folder: Path) -> Path:
     folder.mkdir()
     for index, path in zip(range(count), itertools.cycle(files)):
-        shutil.copyfile(path, folder / f"{index}-{path.name}")
+        (folder / f"{index}-{path.name}").symlink_to(path.resolve())
     return folder
 
 
@@ -70,13 +76,30 @@ def report_task(
     task: str, bundle: str, files: list[Path], many: int, unit: str, units_per_file: int, work: Path
 ) -> None:
     folders = [copies(files, count, work / f"{task}-{count}") for count in (1, many)]
-    commands = [interfaces(task, bundle, folder, work / f"{folder.name}-results") for folder in folders]
+    commands = [interfaces(task, bundle, folder, work / "results") for folder in folders]
     for name in commands[0]:
-        runs = [[timed(command[name], work / "status") for _ in range(3)] for command in commands]
+        runs = [[timed(command[name], work) for _ in range(3)] for command in commands]
         one_s, many_s = (statistics.median(seconds for seconds, _ in run) for run in runs)
         each_ms = 1000 * (many_s - one_s) / ((many - 1) * units_per_file)
         peak_gb = max(peak for _, peak in runs[1])
         print(f"| {task} | {name} | {each_ms:.0f} ms per {unit} | {one_s:.1f} s | {peak_gb:.2f} GB |", flush=True)
+
+
+def report_memory(photographs: list[Path], volume: Path, work: Path) -> None:
+    image: Any = nibabel.load(volume)
+    voxels, bscan_axis = np.asarray(image.dataobj), read_scan(volume)[1].axes[0]
+    nibabel.save(nibabel.Nifti1Image(np.concatenate([voxels] * 10, bscan_axis), image.affine), work / "tenfold.nii")
+    runs = {
+        f"{count} photographs": ("glaucoma", GLAUCOMA, copies(photographs, count, work / str(count)))
+        for count in (100, 10_000)
+    }
+    runs |= {
+        f"{times * voxels.size / 1e6:.0f} million voxels": ("drusen", DRUSEN, path)
+        for times, path in ((1, volume), (10, work / "tenfold.nii"))
+    }
+    for name, run in runs.items():
+        seconds, peak_gb = timed(interfaces(*run, work / "results")["command"], work)
+        print(f"| {name} | {peak_gb:.2f} GB | {seconds:.0f} s |", flush=True)
 
 
 def decode_ms(path: Path) -> float:
@@ -87,6 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--photographs", type=Path, help="a folder of full-size JPEG photographs")
     parser.add_argument("--volume", type=Path, help="a NIfTI OCT volume")
+    parser.add_argument("--memory", action="store_true", help="measure how memory grows, in place of the times")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
@@ -98,6 +122,9 @@ def main() -> None:
         if not photographs:
             parser.error(f"{arguments.photographs} holds no .jpg file")
 
+        if arguments.memory:
+            report_memory(photographs, volume, work)
+            return
         print(f"{os.cpu_count()} cores; decoding {photographs[0].name} takes {decode_ms(photographs[0]):.0f} ms\n")
         print("| bundle | interface | start-up aside | one file, whole command | peak memory |\n" + "| --- " * 5 + "|")
         report_task("glaucoma", GLAUCOMA, photographs, 101, "photograph", 1, work)

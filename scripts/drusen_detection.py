@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from eyebundles.evaluation.statistics import auc
-from eyebundles.lists import csv_rows
+from eyebundles.lists import table_rows
 
 
 def detection_scores(index: Path, results: Path) -> dict[str, float]:
     """The drusen load is the mean drusen height over all A-scans, which needs no spacing; a failed scan has none."""
-    diagnoses = {(index.parent / row["image"]).resolve(): row["drusen"] == "1" for _, row in csv_rows(index)}
+    diagnoses = {(index.parent / row["image"]).resolve(): row["drusen"] == "1" for _, row in table_rows(index)}
     with (results / "results.csv").open(newline="", encoding="utf-8") as stream:
         rows = list(csv.DictReader(stream))
     ill = np.array([diagnoses[(results / row["source"]).resolve()] for row in rows])

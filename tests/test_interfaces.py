@@ -86,12 +86,6 @@ def test_names_are_only_names_and_never_collide(study):
     assert not any(cell.startswith(("=", "@", "+")) for row in rows for cell in row.values())
 
 
-def test_a_second_run_reads_no_output_and_keeps_the_first_table(study):
-    first, second = (eyebundles.glaucoma(".", "out") for _ in range(2))
-    assert first == second
-    assert read_table(study / "out/results-earlier-1.csv") == read_table(study / "out/results.csv")
-
-
 def test_a_users_own_mask_folder_is_not_taken_over(study):
     Path("mask").mkdir()
     Path("mask/mine.png").touch()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +21,9 @@ class Result:
     mask: Path | None
     overlay: Path | None = None
     model_version: str
+    outlines: Literal["automatic", "corrected"] | None
+    device: str | None
+    own_columns: dict[str, str | None] = field(hash=False)  # from the list
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +93,8 @@ class DrusenResult(Result):
     surfaces: Path | None
     single_drusen: Path | None
     regions: Path | None
+    scan_in_file: int | None
+    bscan_sheet: Path | None = None
 
 
 def glaucoma(
@@ -102,7 +107,7 @@ def glaucoma(
     overlays: bool = True,
     progress: bool = True,
 ) -> list[GlaucomaResult]:
-    """Analyse whole colour fundus photographs, given as files, folders or CSV lists, and write under `output`.
+    """Analyse whole colour fundus photographs, given as files, folders or lists, and write under `output`.
 
     A photograph that cannot be analysed gives a `failed` result; a missing or empty folder raises InputError.
     """
@@ -125,7 +130,7 @@ def drusen(
     overlays: bool = True,
     progress: bool = True,
 ) -> list[DrusenResult]:
-    """Analyse OCT scans, given as files, folders or CSV lists, and write the results under `output`.
+    """Analyse OCT scans, given as files, folders or lists, and write the results under `output`.
 
     With `stack`, the images of each folder are one volume. `spacing` is (A-scan, depth, B-scan) in µm, or the depth
     alone, and replaces the files' own. `side` (right or left), `first_bscan` (superior or inferior) and `fovea`
@@ -141,6 +146,37 @@ def drusen(
     return [DrusenResult(**row) for row in _infer(DRUSEN, paths, output, weights, device, **settings)]
 
 
+def measure(
+    run: PathLike,
+    output: PathLike,
+    *,
+    corrections: PathLike | Iterable[PathLike] = (),
+    overlays: bool = True,
+    progress: bool = True,
+) -> list[GlaucomaResult] | list[DrusenResult]:
+    """The table of the finished `run` again, with every row whose mask or surfaces were corrected measured anew.
+
+    Corrections are made in the run's own files, or given as files, folders or lists.
+    """
+    from eyebundles.cohort.corrections import finished_record
+
+    (run,), (output,) = _paths(run), _paths(output)
+    bundle = finished_record(run).bundle
+    if bundle not in (GLAUCOMA, DRUSEN):
+        raise InputError(f"holds results of an unknown bundle, {bundle}", run)
+    settings = {"dataset_dir": run, "output_dir": output, "corrections": _paths(corrections)}
+    parser = run_configs(bundle, "inference", "measure", **settings, overlays=overlays, progress=progress)
+    rows = parser.get_parsed_content("results").rows
+    return [GlaucomaResult(**row) for row in rows] if bundle == GLAUCOMA else [DrusenResult(**row) for row in rows]
+
+
+def _paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if "" in paths:  # Path("") would be the working folder
+        raise InputError("a path is empty")
+    return [Path(path) for path in paths]
+
+
 def _infer(
     bundle: str,
     paths: PathLike | Iterable[PathLike],
@@ -151,11 +187,8 @@ def _infer(
 ) -> list[dict[str, Any]]:
     from eyebundles.runtime import checked_device
 
-    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if "" in paths or output == "":  # Path("") would be the working folder
-        raise InputError("a path is empty")
     check_precision(settings["precision"])
-    settings |= {"dataset_dir": [Path(path) for path in paths], "output_dir": Path(output)}
+    settings |= {"dataset_dir": _paths(paths), "output_dir": _paths(output)[0]}
     if weights is not None:
         settings["weights"] = Path(weights)
     if device is not None:

@@ -8,11 +8,18 @@
 | `result` | measures by column name, as Python values; None where one could not be measured |
 | `notes`, `doubts` | messages for the user; any doubt makes the status `review` |
 | `failure` | why there is no result; makes the status `failed` |
+| `stored` | the journal's entry, if an earlier run's result still holds |
+| `listed` | what was read from its row in a list, which is also in the case itself |
+| `own_columns` | the cells of its row in a list, by the names that the user typed |
 """
 
 from typing import Any
 
 Case = dict[str, Any]
+
+
+def is_pending(case: Case) -> bool:
+    return "failure" not in case and "stored" not in case
 
 
 def status_of(case: Case) -> str:

@@ -1,22 +1,30 @@
 """Values as the cells of a table that people open in a spreadsheet."""
 
 import csv
+import io
 import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+
+
 def cell(value: object, folder: Path, digits: int = 6) -> str:
     """Paths become relative to `folder`, text never starts a formula, and what is unknown is empty."""
     if isinstance(value, Path):
-        text = Path(os.path.relpath(value, folder) if value.drive == folder.drive else value).as_posix()
+        text = relative(value, folder)
         return f"./{text}" if text.startswith(FORMULA_STARTS) else text
     if isinstance(value, str):
-        return f"'{value}" if value.startswith(FORMULA_STARTS) else value
+        is_formula = value.startswith(FORMULA_STARTS) and not re.fullmatch(r"[+-][0-9]+(\.[0-9]+)?", value)
+        return f"'{value}" if is_formula else value
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return f"{value:d}" if isinstance(value, int) else f"{value:.{digits}g}"
@@ -26,10 +34,24 @@ def open_table(path: Path, mode: str) -> TextIO:
     return path.open(mode, newline="", encoding="utf-8", errors="backslashreplace")  # type: ignore[return-value]
 
 
-def write_cells(path: Path, rows: Sequence[Mapping[str, object]], digits: int = 6, columns: Sequence[str] = ()) -> None:
-    """Write a CSV file with the `columns` and any others that the rows have. It is replaced whole or not at all."""
-    columns, folder = list(dict.fromkeys([*columns, *(name for row in rows for name in row)])), path.parent.resolve()
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """A text file that is replaced whole or not at all."""
     partial = path.with_name(f".{path.name}")
     with open_table(partial, "w") as stream:
-        csv.writer(stream).writerows([columns, *([cell(row.get(c), folder, digits) for c in columns] for row in rows)])
+        yield stream
     partial.replace(path)
+
+
+def csv_line(values: Iterable[object], folder: Path, digits: int = 6) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(cell(value, folder, digits) for value in values)
+    return line.getvalue().encode(errors="backslashreplace").decode()
+
+
+def write_cells(path: Path, rows: Sequence[Mapping[str, object]], digits: int = 6, columns: Sequence[str] = ()) -> None:
+    """Write a CSV file with the `columns` and any others that the rows have."""
+    columns, folder = list(dict.fromkeys([*columns, *(name for row in rows for name in row)])), path.parent.resolve()
+    with replacing(path) as stream:
+        stream.write(csv_line(columns, folder))
+        stream.writelines(csv_line(map(row.get, columns), folder, digits) for row in rows)

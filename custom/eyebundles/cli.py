@@ -15,6 +15,7 @@ from eyebundles.settings import PRECISIONS
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="eyebundles",
+        allow_abbrev=False,
         description="Retinal image analysis. For research, not for diagnosis.",
         epilog=f"Exit status: 0 finished, 2 could not run, {SOME_FAILED} finished but some inputs failed.",
     )
@@ -34,8 +35,12 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument("--no-progress", dest="progress", action="store_false", help="show no progress bar")
         return command
 
-    add_command("glaucoma", "disc, cup, cup-to-disc ratio and glaucoma probability", "whole photographs, CSV lists")
-    drusen = add_command("drusen", "retinal surfaces, drusen and their volume", "OCT volumes, B-scans, CSV lists")
+    add_command(
+        "glaucoma", "disc, cup, cup-to-disc ratio and glaucoma probability", "whole photographs, CSV or Excel lists"
+    )
+    drusen = add_command(
+        "drusen", "retinal surfaces, drusen and their volume", "OCT volumes, B-scans, CSV or Excel lists"
+    )
     drusen.add_argument("--stack", action="store_true", help="the images of each folder are one volume")
     drusen.add_argument(
         "--spacing", nargs="+", type=float, metavar="UM", help="A-scan, depth and B-scan spacing in µm, or depth alone"
@@ -45,6 +50,15 @@ def build_parser() -> argparse.ArgumentParser:
     drusen.add_argument(
         "--fovea", nargs=2, type=float, metavar=("A-SCAN", "B-SCAN"), help="counted from 0 (default: found in the scan)"
     )
+    summary = "a run's table again, from the masks or surfaces that graders corrected"
+    measure = commands.add_parser("measure", help=summary, description=summary, allow_abbrev=False)
+    measure.add_argument("run", metavar="RUN", help="the output folder of a finished run")
+    measure.add_argument("-o", "--output", required=True, metavar="OUT", help="another folder, for the results")
+    measure.add_argument(
+        "--corrections", nargs="+", default=(), metavar="PATH", help="files, folders or lists, unless corrected in RUN"
+    )
+    measure.add_argument("--no-overlays", dest="overlays", action="store_false", help="write no pictures")
+    measure.add_argument("--no-progress", dest="progress", action="store_false", help="show no progress bar")
     demo = add_command("demo", "run both bundles on a sample photograph and a synthetic OCT phantom", None)
     demo.add_argument(
         "-o", "--output", type=Path, default="eyebundles-demo", metavar="OUT", help="(default: %(default)s)"
@@ -72,7 +86,7 @@ def _analyse(command: str, options: dict[str, Any]) -> dict[str, str]:
 
         results = run_demo(**options)
     else:
-        results = api.glaucoma(**options) if command == "glaucoma" else api.drusen(**options)
+        results = getattr(api, command)(**options)
     return {str(result.source): result.message for result in results if result.status == "failed"}
 
 

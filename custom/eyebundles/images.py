@@ -1,7 +1,8 @@
-"""Opening ordinary image files, for both modalities."""
+"""Telling a file's format and opening ordinary image files, for both modalities."""
 
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from PIL import Image, UnidentifiedImageError
@@ -10,6 +11,28 @@ from eyebundles.errors import InputError, reading
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 MAX_PIXELS = 80_000_000
+
+
+def format_suffix(path: Path) -> str:
+    """The file's suffix in lower case; `.dcm` for DICOM under any name, and `.xml` only for a HEYEX export."""
+    suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    if suffix in IMAGE_SUFFIXES or path.name.upper() == "DICOMDIR":
+        return suffix
+    start = b""
+    with suppress(OSError), path.open("rb") if path.is_file() else io.BytesIO() as stream:  # a pipe would block
+        start = stream.read(512)
+    if start[128:132] == b"DICM":  # archives name such files IM0001, or by a UID
+        return ".dcm"
+    return "" if suffix == ".xml" and b"<HEDX" not in start else suffix
+
+
+def device_name(maker: object, model: object) -> str | None:
+    """
+    >>> device_name("Canon", "Canon CR-2 "), device_name("Topcon", "Triton"), device_name(None, "")
+    ('Canon CR-2', 'Topcon Triton', None)
+    """
+    maker, model = (str(part or "").strip("\0 ") for part in (maker, model))
+    return (model if model.lower().startswith(maker.lower()) else f"{maker} {model}".strip()) or None
 
 
 def check_size(width: int, height: int) -> None:

@@ -1,12 +1,15 @@
-"""Reading data lists: CSV, or JSON in the Medical Segmentation Decathlon's style."""
+"""Reading data lists: CSV, Excel, or JSON in the Medical Segmentation Decathlon's style."""
 
-import csv
 import json
+import os
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
+from eyebundles.tables import read_lines
 
 Row = dict[str, str]
 SECTION = "Section"  # no column has this name, as theirs are lower-case
@@ -24,24 +27,30 @@ def _usual_names(names: list[str]) -> list[str]:
     return [(patient | image | other).get(name, name) for name in names]
 
 
-def csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
-    """Each row's place and its cells that are not empty, by lower-case column name."""
-    with reading(path), path.open(newline="", encoding="utf-8-sig") as stream:
-        reader = csv.reader(stream)
-        header = [name.strip().lower() for name in next(reader, [])]
-        header = _usual_names(header)
+def typed_rows(path: Path) -> Iterator[tuple[str, Row, Row]]:
+    """Each row's place; its cells that are not empty, by usual name; and all its cells, by their names as typed."""
+    with reading(path):
+        (_, names), *lines = read_lines(path) or [(1, [])]
+        header = _usual_names([name.lower() for name in names])
         if "image" not in header:
-            raise InputError(f"needs comma-separated columns, one of them named image; found {header}")
-        for cells in reader:
-            place = f"{path}, line {reader.line_num}"
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise InputError("has more cells than the header; quote a name that holds a comma", place)
-            if row := {name: cell.strip() for name, cell in zip(header, cells, strict=False) if cell.strip()}:
-                yield place, row
+            raise InputError(f"its first row must name the columns, one of them image; found {header}")
+        if repeated := [name for name, count in Counter(header).items() if count > 1 and name]:
+            raise InputError(f"has more than one column named {repeated[0]}")
+    for number, cells in lines:
+        place, cells = f"{path}, line {number}", cells + [""] * (len(header) - len(cells))
+        if any(cells[len(header) :]):
+            raise InputError("has more cells than the header; quote a name or number that holds a comma", place)
+        row = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+        yield place, row, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+
+
+def table_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    """Each row's place, and its cells that are not empty, by lower-case column name."""
+    return ((place, row) for place, row, _ in typed_rows(path))
 
 
 def decathlon_rows(path: Path, sections: Sequence[str], label: str) -> Iterator[tuple[str, Row]]:
-    """As `csv_rows`, with SECTION added. `label` is the column that an item's label stands for."""
+    """As `table_rows`, with SECTION added. `label` is the column that an item's label stands for."""
     with reading(path):
         content = json.loads(path.read_text(encoding="utf-8-sig"))
         if not isinstance(content, dict):
@@ -62,6 +71,8 @@ def with_label_as(column: str, row: Row) -> Row:
 def listed_path(row: Row, column: str, list_path: Path) -> Path:
     if column not in row:
         raise InputError(f"names no {column}")
+    if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", row[column]):
+        raise InputError(f"{column} {row[column]} is on a Windows drive; give paths relative to the list")
     return list_path.parent / row[column].replace("\\", "/")
 
 

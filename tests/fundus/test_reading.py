@@ -15,7 +15,7 @@ def test_a_reduced_photograph_keeps_its_grid(tmp_path, suffix, size, scale):
     picture = Image.new("RGB", size)
     picture.paste("white", (64, 32, 160, 96))
     picture.save(tmp_path / f"a{suffix}", quality=100)
-    pixels, frame, _ = read_photograph(tmp_path / f"a{suffix}", 100)
+    pixels, frame, *_ = read_photograph(tmp_path / f"a{suffix}", 100)
     rows, columns = np.nonzero(pixels[..., 1] > 127)
     assert (frame.shape, frame.scale) == (size[::-1], scale)
     assert [scale * px for px in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)] == [64, 32, 160, 96]

@@ -8,9 +8,9 @@ from eyebundles.errors import InputError
 from eyebundles.oct.augment import LabelToNetworkGridd, RandPatchd, RandScannerd
 from eyebundles.oct.grid import Grid
 from eyebundles.oct.labels import LoadSurfaceLabeld
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.lesions import RandDrusend, RandFluidd
 from eyebundles.oct.measures import DrusenRule
-from eyebundles.oct.reading import Layout
 
 SEEDS = st.integers(0, 1000)
 

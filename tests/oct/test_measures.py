@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_mm3, label_volume
 from eyebundles.oct.metrics import DrusenDice, MissedShare, SurfaceError
-from eyebundles.oct.reading import Layout
 from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import Surfaces
 

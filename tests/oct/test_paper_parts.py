@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import DrusenRule
 from eyebundles.oct.paper.designs import DESIGNS
 from eyebundles.oct.paper.loss import PaperLoss, region_targets
 from eyebundles.oct.paper.network import PaperNet
 from eyebundles.oct.paper.pipeline import EdgeSurfacesd, FixedGrid, RandFlipShiftd
-from eyebundles.oct.reading import Layout
 from eyebundles.oct.spacing import Spacing
 
 LINES = torch.tensor([10.5, 30.5, 36.5])[None, :, None].expand(2, 3, 64)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import DrusenRule
-from eyebundles.oct.reading import Layout
 from eyebundles.oct.scores import eye_scores, scan_scores
 from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import Surfaces

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from eyebundles.oct.grid import Grid, prepare_bscan
-from eyebundles.oct.reading import Layout
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import extract_rows, fluid_rows, leaps, ordered_surfaces
 from eyebundles.oct.transforms import ExtractSurfacesd, ToNetworkGridd

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eyebundles.bundle import DRUSEN, run_configs
 from eyebundles.errors import InputError
 from eyebundles.training.lists import read_lists, sampling_weights, split_by_patient
 
@@ -30,7 +31,6 @@ def test_a_list_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("image;glaucoma\neyes/a.jpg;1", "comma-separated"),
         ("image,grade\neyes/a.jpg,1", "any of mask, glaucoma"),
         ("image,glaucoma\neyes/a.jpg,suspect", "line 2: glaucoma is 'suspect'"),
         ("image,glaucoma\neyes/a.jpg,1\neyes/c.jpg,1", "line 3: image eyes/c.jpg does not exist"),
@@ -95,3 +95,11 @@ def test_every_list_is_drawn_at_one_prevalence():
 def test_a_split_that_leaves_nobody_to_train_on_says_why(tmp_path):
     with pytest.raises(InputError, match="shares an image"):
         split_by_patient([{"patient": name, "image": tmp_path / "a.png"} for name in "ab"], 0.5)
+
+
+def test_a_training_list_gives_each_scan_its_spacing(tmp_path, phantom_list):
+    row = f"{phantom_list / '0.nii'};{phantom_list / '0.npz'};2,5"
+    (tmp_path / "index.csv").write_text(f"image;surfaces;depth_spacing_um\n{row}")
+    parser = run_configs(DRUSEN, "train", dataset_dir=tmp_path, run=[])
+    case = parser.get_parsed_content("load_scan")(*parser.get_parsed_content("cases"))
+    assert list(vars(case["layout"].spacing).values()) == pytest.approx([11.5, 2.5, 500])

@@ -11,7 +11,7 @@ from ignite.engine import Events
 from monai.data import Dataset
 from monai.engines import IterationEvents, SupervisedEvaluator
 
-from eyebundles.case import Case
+from eyebundles.case import Case, is_pending
 from eyebundles.errors import InputError, root_cause
 from eyebundles.layers import fold_norms
 
@@ -19,10 +19,12 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def recording_failure(case: Case) -> Iterator[None]:
-    """Store the reason for an error in the case instead of raising it."""
+def recording_failure(case: Case, passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Store the reason for an error in the case instead of raising it, unless it is one of `passing`."""
     try:
         yield
+    except passing:
+        raise
     except Exception as error:
         cause = root_cause(error)
         if isinstance(cause, InputError):
@@ -49,7 +51,7 @@ class CaseDataset(Dataset):
 
     def _transform(self, index: int) -> Case:
         case = dict(self.data[index])
-        if "failure" not in case:
+        if is_pending(case):
             with recording_failure(case):
                 case = super()._transform(index)
         return case
@@ -75,7 +77,7 @@ class CaseEvaluator(SupervisedEvaluator):
         self.folded = fold_norms(self.network)
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: list[Case]) -> list[Case]:  # type: ignore[override]
-        if readable := [case for case in batchdata if "failure" not in case]:
+        if readable := [case for case in batchdata if is_pending(case)]:
             try:
                 self._analyse(readable)
             except (RuntimeError, MemoryError):  # one input may have exhausted the memory: find out which

@@ -1,21 +1,32 @@
 """Finding the inputs of a run."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError
-from eyebundles.images import IMAGE_SUFFIXES
-from eyebundles.lists import Row, csv_rows, listed_path, listed_side
+from eyebundles.images import IMAGE_SUFFIXES, format_suffix
+from eyebundles.lists import Row, listed_path, listed_side, typed_rows
 from eyebundles.settings import PathLike, check_switch
+from eyebundles.tables import TABLE_SUFFIXES
 
 OUTPUT_MARKER = ".eyebundles-output"  # lies in each folder of masks or pictures that a run wrote
-# Eye images that no reader here opens: they get a failed row, where other files are only counted as skipped.
-UNREAD_SUFFIXES = (
+# Eye images get a failed row from a bundle that cannot read them, where other files are only counted as skipped.
+EYE_SUFFIXES = (
     *(".dcm", ".dicom", ".e2e", ".fda", ".fds", ".img", ".vol", ".oct", ".mat", ".nrrd", ".nhdr", ".mha", ".mhd"),
     *(".nii", ".nii.gz", ".gif", ".heic", ".avif", ".jp2", ".j2k", ".ppm", ".pgm"),
 )
+
+
+class Contents(NamedTuple):
+    """How many scans a file holds, and the other files that belong to it."""
+
+    scans: int = 1
+    files: tuple[Path, ...] = ()
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -28,7 +39,8 @@ class Inputs:
     """The `cases` under files and folders, each once and in natural order, and the number of files `skipped`.
 
     With `stack`, the images of each folder are one case. Hidden files and earlier runs' outputs are not inputs.
-    A CSV file among the `paths` stands for its rows: `image`, any `patient`, and what `read_row` takes from them.
+    A list among the `paths` stands for its rows: `image`, any `patient`, what `read_row` takes from them, and all
+    their cells as `own_columns`. A file whose `contents` are several scans gives a case for each.
     """
 
     def __init__(
@@ -38,12 +50,14 @@ class Inputs:
         *,
         stack: bool = False,
         read_row: Callable[[Row], Case] = listed_side,
+        contents: Callable[[Path], Contents] | None = None,
     ) -> None:
         self.suffixes = tuple(suffixes)
         self.stack = stack
         self.read_row = read_row
         self.cases: list[Case] = []
-        self.skipped = 0
+        self.lists: list[Path] = []
+        self.others: set[Path] = set()
         check_switch("stack", stack)
         if paths is None:  # MONAI builds a config to check it, without data
             return
@@ -55,12 +69,20 @@ class Inputs:
             _merge(found.setdefault(case["source"], case), case)
         if not found:
             raise InputError("holds only the outputs of an earlier run", ", ".join(roots))
-        self.cases = _stacked(list(found.values())) if stack else list(found.values())
+        cases = [scan for case in found.values() for scan in _scans(case, contents)]
+        parts = {file for case in cases for file in case.get("files", ())}
+        cases = [case for case in cases if case["source"] not in parts]
+        self.cases = _stacked(cases) if stack else cases
+        self.others -= parts | set(self.lists)
+
+    @property
+    def skipped(self) -> int:
+        return len(self.others)
 
     def _search(self, root: Path) -> list[Case]:
         if not root.exists():
             raise InputError("no such file or folder", root)
-        if root.is_file() and root.suffix.lower() == ".csv":
+        if root.is_file() and root.suffix.lower() in TABLE_SUFFIXES:
             return self._listed(root.parent.resolve() / root.name)
         if not root.is_dir():
             return [self._case(root.parent.resolve() / root.name)]
@@ -70,21 +92,26 @@ class Inputs:
         return cases
 
     def _listed(self, path: Path) -> list[Case]:
+        self.lists.append(path)
         try:
-            cases = [case for entry in csv_rows(path) for case in self._listed_cases(path, *entry)]
+            cases = [case for entry in typed_rows(path) for case in self._listed_cases(path, *entry)]
             return cases or [_failed(path, "has no rows")]
         except InputError as error:
             return [_failed(path, error.reason if error.place == path else str(error))]
 
-    def _listed_cases(self, path: Path, place: str, row: Row) -> list[Case]:
-        if "image" not in row:
-            return [_failed(Path(place), "names no image")]
-        image = listed_path(row, "image", path)
-        listed: Case = {"patient": row["patient"]} if "patient" in row else {}
+    def _listed_cases(self, path: Path, place: str, row: Row, cells: Row) -> list[Case]:
+        listed: Case = {"own_columns": cells} | ({"patient": row["patient"]} if "patient" in row else {})
+        line = f"{path.name}{place.removeprefix(str(path))}"
         try:
-            listed |= self.read_row(row)
+            image = listed_path(row, "image", path)
         except InputError as error:
-            listed["failure"] = error.reason
+            return [_failed(Path(place), error.reason) | listed]
+        try:
+            listed |= (read := self.read_row(row)) | {"listed": read}
+        except InputError as error:
+            listed["failure"] = f"{line}: {error.reason}"
+        if not os.path.exists(image):  # noqa: PTH110  # Path.exists raises for a name that is too long
+            return [_failed(Path(os.path.normpath(image)), f"{line}: no such file") | listed]
         if not image.is_dir():
             return [self._case(image.parent.resolve() / image.name) | listed]
         cases = list(self._walk(image.resolve(), set())) if self.stack else []
@@ -105,13 +132,13 @@ class Inputs:
         for path in (folder / name for name in names if not name.startswith(".")):
             if path.is_dir():
                 yield from self._walk(path, visited)
-            elif path.name.lower().endswith(self.suffixes + UNREAD_SUFFIXES):
+            elif format_suffix(path) in self.suffixes + EYE_SUFFIXES:
                 yield self._case(path)
             else:
-                self.skipped += 1
+                self.others.add(path)
 
     def _case(self, path: Path) -> Case:
-        if path.name.lower().endswith(self.suffixes):
+        if format_suffix(path) in self.suffixes:
             return {"source": path, "image": path}
         return _failed(path, f"this format is not supported; use {', '.join(self.suffixes)}")
 
@@ -121,20 +148,38 @@ def _failed(source: Path, reason: str) -> Case:
 
 
 def _merge(known: Case, case: Case) -> None:
-    """Add what is listed about the same input."""
-    listed = {name: value for name, value in case.items() if name not in ("source", "image")}
+    """Add what is listed about the same input. Where the user's own cells differ, all are kept."""
+    listed = {name: value for name, value in case.items() if name not in ("source", "image", "own_columns", "listed")}
     if differing := [name for name, value in listed.items() if known.setdefault(name, value) != value]:
         known.setdefault("failure", f"listed twice, with another {' and '.join(differing)}")
+    if "listed" in case:
+        known["listed"] = case["listed"] | known.get("listed", {})
+    for name, cell in case.get("own_columns", {}).items():
+        own = known["own_columns"] = dict(known.get("own_columns", {}))
+        if cell not in (kept := own.get(name, "")).split(" | "):
+            own[name] = " | ".join(filter(None, [kept, cell]))
+        own.setdefault(name, cell)
+
+
+def _scans(case: Case, contents: Callable[[Path], Contents] | None) -> list[Case]:
+    count, files = Contents()
+    if contents is not None and "image" in case:
+        with suppress(InputError):  # reading it will say why
+            count, files = contents(case["image"])
+    case = case | {"files": files} if files else case
+    if count == 1:
+        return [case]
+    return [case | {"scan_in_file": number} for number in range(1, count + 1)]
 
 
 def _stacked(cases: list[Case]) -> list[Case]:
-    merged: dict[Path, Case] = {}
+    merged: dict[object, Case] = {}
     for case in sorted(cases, key=lambda case: natural_order(str(case["source"]))):
         path = case["source"]
-        if "image" in case and path.name.lower().endswith(IMAGE_SUFFIXES):
+        if "image" in case and format_suffix(path) in IMAGE_SUFFIXES:
             stack = merged.setdefault(path.parent, {"source": path.parent, "image": []})
             stack["image"].append(path)
             _merge(stack, case)
         else:
-            merged[path] = case
+            merged[path, case.get("scan_in_file")] = case
     return list(merged.values())

@@ -1,10 +1,6 @@
-"""The output folder: `results.csv`, and the files that its rows name."""
+"""Writing a run's results as they come: `results.csv`, and the files that its rows name."""
 
-import csv
-import hashlib
-import itertools
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,29 +10,29 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from eyebundles.case import Case, message_of, status_of
-from eyebundles.cells import cell, open_table, write_cells
+from eyebundles.cells import csv_line, open_table, replacing
 from eyebundles.cohort.engine import map_in_threads, recording_failure
-from eyebundles.cohort.inputs import OUTPUT_MARKER, Inputs
-from eyebundles.errors import SOME_FAILED, InputError, reading
+from eyebundles.cohort.folder import claim, holds_other_lines, keep_as_earlier
+from eyebundles.cohort.inputs import Inputs
+from eyebundles.cohort.journal import FINISHED, JOURNAL, Entry, append_entry, case_key, read_entries, write_finished
+from eyebundles.cohort.record import RECORD_NAME, RunRecord, digest, file_digest
+from eyebundles.cohort.report import REPORT_NAME, Report
+from eyebundles.errors import SOME_FAILED, InputError
 
 logger = logging.getLogger(__name__)
 
 FileWriter = Callable[[Case, Path], Path | None]  # writes at the given path plus a suffix, and returns the whole path
-
-
-def model_version(metadata_version: str, weights: str | Path) -> str:
-    """The bundle's version and the start of the weights' SHA-256, so that other weights never pass for ours."""
-    with reading(weights):
-        content = Path(weights).read_bytes()
-    return f"{metadata_version}+{hashlib.sha256(content).hexdigest()[:8]}"
+Row = dict[str, Any]
+EDITABLE = ("mask", "surfaces")  # the files that a grader corrects
+READ_FROM_LISTS = ("image", "patient", "side")
 
 
 class ResultsWriter:
-    """An Ignite handler that writes each case's files and row as it finishes, under a progress bar.
+    """An Ignite handler that writes each case's files and row as it finishes, and takes those that still hold.
 
     `files` maps a column to the writer of its file; `measures` names the columns taken from the case's `result`, and
-    `listed` those from its list. `across_rows` maps a column to the function that fills it once all rows are there.
-    MONAI's savers name files by stem, so `a.jpg` and `a.png` would overwrite each other.
+    `listed` those known before it is read. `across_rows` maps a column to the function that fills it once all rows are
+    there. MONAI's savers name files by stem, so `a.jpg` and `a.png` would overwrite each other.
     """
 
     def __init__(
@@ -45,10 +41,11 @@ class ResultsWriter:
         inputs: Inputs,
         measures: Sequence[str],
         files: Mapping[str, FileWriter],
-        model_version: str,
+        record: RunRecord,
+        report: Report,
         *,
         listed: Sequence[str] = (),
-        across_rows: Mapping[str, Callable[[list[dict[str, Any]]], None]] | None = None,
+        across_rows: Mapping[str, Callable[[list[Row]], None]] | None = None,
         progress: bool = True,
     ) -> None:
         self.folder = Path(str(output_dir)).resolve()
@@ -56,68 +53,143 @@ class ResultsWriter:
         self.inputs = inputs
         self.measures = measures
         self.files = files
-        self.model_version = model_version
+        self.record = record
+        self.report = report
         self.progress = progress
         self.listed = listed
         self.across_rows = across_rows or {}
-        self.columns = ["source", "status", "message", *measures, *listed, *self.across_rows, *files, "model_version"]
-        self.rows: list[dict[str, Any]] = []
+        self.columns = ["source", "status", "message", *measures, *listed, *self.across_rows, *files]
+        self.columns += ["model_version", "outlines"]
+        self.own_columns = own_column_names(inputs.cases, self.columns)
+        self.entries: list[Entry] = []
+        self.rows: list[Row] = []
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.EPOCH_STARTED, self._start)
+        self.release: Callable[[], None] = lambda: None
+        engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._write_batch)
-        engine.add_event_handler(Events.COMPLETED, self._summarise)
+        engine.add_event_handler(Events.COMPLETED, self._finish)
+        engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
 
     def exit_if_any_failed(self) -> None:
         if any(row["status"] == "failed" for row in self.rows):
             raise SystemExit(SOME_FAILED)
 
     def _start(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for column in self.files:
-            folder = self.folder / column
-            if not (folder / OUTPUT_MARKER).exists() and any(folder.glob("*")):
-                raise InputError("holds files that eyebundles did not write; choose another output folder", folder)
-            folder.mkdir(exist_ok=True)
-            (folder / OUTPUT_MARKER).touch()
-        if self.table.exists():
-            names = (self.folder / f"results-earlier-{number}.csv" for number in itertools.count(1))
-            logger.info("The earlier table is kept as %s", self.table.rename(next(p for p in names if not p.exists())))
-        self.rows = []
-        self._append(self.columns)
+        if self.table in self.inputs.lists:
+            raise InputError("is an input of this run; choose another output folder", self.table)
+        self.release = claim(self.folder, self.files).release
+        is_ours, earlier = (self.folder / JOURNAL).exists(), self._take_stored()
+        header = csv_line([*self.columns, *self.own_columns.values()], self.folder)
+        lines = [header, *(self._line(row) for filled in (False, True) for row in self._rows(earlier, filled=filled))]
+        if not is_ours or holds_other_lines(self.table, {part for line in lines for part in line.splitlines(True)}):
+            keep_as_earlier([self.table, self.folder / RECORD_NAME, self.folder / REPORT_NAME])
+        for name in (FINISHED, REPORT_NAME):  # they would pass for this run's
+            (self.folder / name).unlink(missing_ok=True)
+        (self.folder / JOURNAL).touch()
+        for path, text in ((self.folder / RECORD_NAME, self.record.as_json()), (self.table, header)):
+            with replacing(path) as stream:
+                stream.write(text)
+        self.entries = []
         self.bar = tqdm(total=len(self.inputs.cases), unit="file", disable=not self.progress)
 
+    def _take_stored(self) -> list[Entry]:
+        """Marks the cases whose results still hold; a failed one is tried again. Returns all their earlier entries."""
+        recipe, earlier = digest([self.record.recipe(), self.columns]), []
+        for case in self.inputs.cases:
+            case["key"] = case_key(case, recipe, self.folder)
+        keys = {case["key"] for case in self.inputs.cases}
+        journal = {entry["key"]: entry for entry in read_entries(self.folder, JOURNAL) if entry["key"] in keys}
+        for case in self.inputs.cases:
+            if (entry := case.get("stored") or journal.get(case["key"])) is None:
+                continue
+            earlier.append(self._as_listed(entry, case))
+            paths = {name: path for name in self.files if (path := entry["row"].get(name))}
+            if paths and all(path.exists() for path in paths.values()):
+                case["stored"] = entry
+            elif edited_files(entry):
+                case["stem"] = f"{entry['stem']}-again"  # so that the grader's work stays
+        return earlier
+
     def _write_batch(self, engine: Engine) -> None:
-        for row in map_in_threads(self._row, engine.state.output):  # type: ignore[arg-type]
-            self._append([cell(row[column], self.folder) for column in self.columns])
-            self.rows.append(row)
+        cases: list[Case] = engine.state.output  # type: ignore[assignment]
+        for case, entry in zip(cases, map_in_threads(self._entry, cases), strict=True):
+            if "stored" not in case:
+                append_entry(self.folder, entry)
+            self.entries.append(self._as_listed(entry, self.inputs.cases[len(self.entries)]))
+            with open_table(self.table, "a") as stream:
+                stream.write(self._line(*self._rows(self.entries[-1:], filled=False)))
             self.bar.update()
 
-    def _row(self, case: Case) -> dict[str, Any]:
-        row: dict[str, Any] = dict.fromkeys(self.columns) | {name: case.get(name) for name in self.listed}
+    def _entry(self, case: Case) -> Entry:
+        if "stored" in case:
+            return case["stored"]
+        row: Row = {}
+        stem = case.get("stem") or f"{case['source'].name[:40]}-{case['key'][:12]}"
         if "failure" not in case:
-            with recording_failure(case):
-                stem = self._stem(case["source"])
+            with recording_failure(case, passing=(OSError,)):  # a full disk is no fault of the input's
                 paths = {name: write(case, self.folder / name / stem) for name, write in self.files.items()}
-                row |= paths | {name: case["result"][name] for name in self.measures}
-        status = {"status": status_of(case), "message": message_of(case)}
-        return row | status | {"source": case["source"], "model_version": self.model_version}
+                row = paths | {name: case["result"][name] for name in self.measures}
+                row["outlines"] = "corrected" if "corrections" in case else "automatic"
+        row |= {"status": status_of(case), "message": message_of(case), "model_version": self.record.model_version}
+        digests = {name: file_digest(row[name]) for name in EDITABLE if name in row}
+        return {"key": case["key"], "stem": stem, "row": row, "digests": digests}
 
-    def _stem(self, source: Path) -> str:
-        """The input's name, shortened, and a hash of its path and the model, so that no other result has it."""
-        digest = hashlib.sha256(os.fsencode(cell(source, self.folder)) + self.model_version.encode()).hexdigest()
-        return f"{source.name[:48]}-{digest[:12]}"
+    def _as_listed(self, entry: Entry, case: Case) -> Entry:
+        """With what this run's inputs say of it, and a key for every column."""
+        row = dict.fromkeys(self.columns) | {
+            name: value for name, value in entry["row"].items() if name in self.columns
+        }
+        row |= {name: case.get(name) for name in ("source", *self.listed)}
+        own_cells = list(case.get("own_columns", {}).items())
+        return entry | {"row": row, "own_columns": own_cells, **{name: case.get(name) for name in ("image", "listed")}}
 
-    def _append(self, cells: Sequence[str]) -> None:
-        with open_table(self.table, "a") as stream:
-            csv.writer(stream).writerow(cells)
+    def _rows(self, entries: Sequence[Entry], *, filled: bool) -> list[Row]:
+        def own(cells: Mapping[str, str]) -> dict[str, str | None]:
+            return {column: cells.get(typed) or None for typed, column in self.own_columns.items()}
 
-    def _summarise(self) -> None:
+        rows = [entry["row"] | {"own_columns": own(dict(entry["own_columns"]))} for entry in entries]
+        for fill in self.across_rows.values() if filled else ():
+            fill(rows)
+        return rows
+
+    def _line(self, row: Row) -> str:
+        return csv_line([*(row[column] for column in self.columns), *row["own_columns"].values()], self.folder)
+
+    def _finish(self) -> None:
         self.bar.close()
-        for fill in self.across_rows.values():
-            fill(self.rows)
-        if self.across_rows:
-            write_cells(self.table, self.rows)
+        self.rows = self._rows(self.entries, filled=True)
+        columns = [*self.columns, *self.own_columns.values()]
+        with replacing(self.table) as stream:
+            stream.write(csv_line(columns, self.folder))
+            stream.writelines(map(self._line, self.rows))
+        self.report.write(self.folder, columns, (row | row["own_columns"] for row in self.rows), self.record)
+        write_finished(self.folder, self.entries)
+        self.release()
         counts = Counter(row["status"] for row in self.rows)
         summary = ", ".join(f"{counts[status]} {status}" for status in ("ok", "review", "failed"))
-        logger.info("%s, %d other files skipped: %s", summary, self.inputs.skipped, self.table)
+        kept = sum("stored" in case for case in self.inputs.cases)
+        summary += f", {self.inputs.skipped} other files skipped" + (f"; {kept} results were kept" if kept else "")
+        logger.info("%s: %s and %s", summary, self.table, REPORT_NAME)
+
+    def _abandon(self, _: Engine, error: BaseException) -> None:
+        self.release()
+        raise error
+
+
+def edited_files(entry: Entry) -> dict[str, Path]:
+    """Those of a row's EDITABLE files that have changed since they were written."""
+    paths = {name: entry["row"][name] for name in entry["digests"]}
+    return {name: path for name, path in paths.items() if path.exists() and file_digest(path) != entry["digests"][name]}
+
+
+def own_column_names(cases: Sequence[Case], ours: Sequence[str]) -> dict[str, str]:
+    """The table's name for each column of the user's lists. One of ours keeps its meaning, so theirs gets `list_`."""
+    typed = dict.fromkeys(name for case in cases for name in case.get("own_columns", ()))
+    names: dict[str, str] = {}
+    for name in (name for name in typed if name.lower() not in READ_FROM_LISTS):
+        column = name
+        while column.lower() in (*ours, "own_columns") or (column != name and column in typed):
+            column = f"list_{column}"
+        names[name] = column
+    return names

@@ -62,6 +62,10 @@ class RimProfile(NamedTuple):
         disc_px, cup_px = reach_px(RIM), reach_px(CUP)
         return cls(disc_px - cup_px, disc_px + np.roll(disc_px, len(ANGLES_DEG) // 2))
 
+    @property
+    def ratios(self) -> np.ndarray:
+        return self.rim_px / np.maximum(self.disc_diameter_px, 1)
+
     def width_px(self, angle_deg: float) -> float:
         """The mean rim width over the clock hour around an angle."""
         return float(self.rim_px[np.abs((ANGLES_DEG - angle_deg + 180) % 360 - 180) <= 15].mean())
@@ -81,15 +85,14 @@ def shape_measures(mask: np.ndarray, top: int = 0, left: int = 0) -> dict[str, f
 
 def rim_measures(profile: RimProfile, side: str | None) -> dict[str, float | None]:
     """The thinnest rim and the ISNT widths. Nasal and temporal need the side: a right eye's nose is to the right."""
-    ratios = profile.rim_px / np.maximum(profile.disc_diameter_px, 1)
     inferior, superior = profile.width_px(180), profile.width_px(0)
     nasal = temporal = isnt = None
     if side is not None:
         nasal, temporal = (profile.width_px(angle if side == "right" else -angle) for angle in (90, 270))
         isnt = inferior >= superior >= nasal >= temporal
     return {
-        "rim_to_disc_ratio": float(ratios.min()),
-        "thinnest_rim_deg": int(ANGLES_DEG[ratios.argmin()]),
+        "rim_to_disc_ratio": float(profile.ratios.min()),
+        "thinnest_rim_deg": int(ANGLES_DEG[profile.ratios.argmin()]),
         "rim_inferior_px": inferior,
         "rim_superior_px": superior,
         "rim_nasal_px": nasal,

@@ -10,7 +10,7 @@ from eyebundles.cells import write_cells
 from eyebundles.errors import InputError
 from eyebundles.fundus.registration import register
 from eyebundles.images import open_image
-from eyebundles.lists import csv_rows, listed_path
+from eyebundles.lists import listed_path, table_rows
 
 CHECK_PX = 900
 
@@ -37,7 +37,7 @@ def register_pairs(pairs: str | Path, output: str | Path) -> dict[str, str]:
     pairs, folder = Path(pairs).resolve(), Path(output).resolve()
     if any(folder.glob("*")):
         raise InputError("is not empty; choose another output folder", folder)
-    listed, failures = list(csv_rows(pairs)), {}
+    listed, failures = list(table_rows(pairs)), {}
     if not listed:
         raise InputError("has no rows", pairs)
     folder.mkdir(parents=True, exist_ok=True)

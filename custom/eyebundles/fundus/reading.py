@@ -1,15 +1,16 @@
 """Photographs from files. Arrays are (rows, columns) of the upright photograph."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
+from eyebundles import dicom
 from eyebundles.errors import InputError
-from eyebundles.fundus.dicom import DICOM_SUFFIXES, read_dicom
-from eyebundles.images import open_image, page_count
+from eyebundles.images import check_size, device_name, format_suffix, open_image, page_count
 
 MIN_SIDE_PX = 128
 
@@ -28,6 +29,7 @@ class Photograph(NamedTuple):
     pixels: np.ndarray
     frame: Frame
     side: str | None = None  # from the header
+    device: str | None = None
 
 
 def read_photograph(path: str | Path, working_side_px: int) -> Photograph:
@@ -35,11 +37,43 @@ def read_photograph(path: str | Path, working_side_px: int) -> Photograph:
 
     MONAI's reader swaps the axes, ignores EXIF rotation and always decodes at full size.
     """
-    if str(path).lower().endswith(DICOM_SUFFIXES):
-        decoded, side = read_dicom(path)
-        return _reduce(decoded, working_side_px)._replace(side=side)
+    if format_suffix(Path(path)) in dicom.DICOM_SUFFIXES:
+        return _read_dicom(path, working_side_px)
     with open_image(path) as image:
-        return _reduce(image, working_side_px)
+        is_deep, exif = _has_16_bit_colour(image), image.getexif()
+        if is_deep and exif.get(ExifTags.Base.Orientation, 1) == 1:
+            import SimpleITK  # Pillow keeps only the high bytes, and scrambles those of a planar TIFF
+
+            reader = "PNGImageIO" if image.format == "PNG" else "TIFFImageIO"
+            image = _in_8_bits(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(path), imageIO=reader)))
+        photograph = _reduce(image, working_side_px)
+        return photograph._replace(device=device_name(exif.get(ExifTags.Base.Make), exif.get(ExifTags.Base.Model)))
+
+
+def _read_dicom(path: str | Path, working_side_px: int) -> Photograph:
+    header = dicom.read_header(path)
+    if header.get("SamplesPerPixel") != 3:
+        raise InputError("not a colour fundus photograph: the DICOM file holds no three-channel image")
+    if (frames := dicom.frame_count(header)) > 1:
+        raise InputError(f"holds {frames} frames; save each photograph as its own file")
+    check_size(header.Columns, header.Rows)
+    photograph = _reduce(_in_8_bits(dicom.read_pixels(path, header)[0]), working_side_px)
+    device = device_name(header.get("Manufacturer"), header.get("ManufacturerModelName"))
+    return photograph._replace(side=dicom.side_of(header), device=device)
+
+
+def _has_16_bit_colour(image: Any) -> bool:
+    if image.mode not in ("RGB", "RGBA") or page_count(image) > 1:
+        return False
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return 16 in image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, ())
+    return image.format == "PNG" and ";16" in str(image.tile[0][3])
+
+
+def _in_8_bits(pixels: np.ndarray) -> Image.Image:
+    """Cameras fill 10, 12, 14 or all of 16 bits."""
+    bits = max(8, 2 * math.ceil(int(pixels[..., :3].max()).bit_length() / 2))
+    return Image.fromarray((pixels >> (bits - 8)).clip(max=255).astype(np.uint8))
 
 
 def _reduce(image: Image.Image, working_side_px: int) -> Photograph:

@@ -13,7 +13,7 @@ from torch import Tensor
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.fundus.inferer import MAX_MISFIT, CloseUp
-from eyebundles.fundus.views import Square, cut_view
+from eyebundles.fundus.views import Circle, Square, cut_view
 
 MIN_DISC_PX = 45
 
@@ -42,6 +42,13 @@ class DiscSigns:
             detail=float(np.abs(ndimage.gaussian_laplace(green, 1))[disc].mean() / max(green[disc].mean(), 1e-3)),
             redness=float((red.mean() - blue.mean()) / max(red.mean(), 1e-3)),
         )
+
+
+def flat_share(image: Tensor, disc: Circle) -> float:
+    """The share of the disc's middle that has one exact colour. A small palette merges the cup and rim that way."""
+    (rows, columns), _ = Square.around(disc.row, disc.column, 0.8 * disc.diameter).overlap(*image.shape[1:])
+    colours = image[:, rows, columns].numpy().reshape(3, -1).T @ [1 << 16, 1 << 8, 1]
+    return float(np.unique(colours, return_counts=True)[1].max(initial=0) / max(colours.size, 1))
 
 
 def roughness(image: Tensor) -> float:
@@ -75,6 +82,7 @@ class ReviewDiscd(Transform):
             "the disc's outline is uncertain": vague,
             "the disc is cut off by the edge of the field": signs.cut_share > 0.03,
             "the disc is overexposed": signs.burnt_share > 0.55,
+            "the disc has too few colours, as in a palette image": flat_share(data["image"], close_up.disc) > 0.05,
             "the disc is blurred": signs.detail < 0.008,
             f"the disc is only {diameter_px:.0f} px wide": diameter_px < MIN_DISC_PX,
             "no cup found": data["result"]["vertical_cdr"] == 0,

@@ -24,21 +24,22 @@ class LoadFundusd(Transform):
 
     def __call__(self, data: Case) -> Case:
         with reading(data["image"]):
-            pixels, frame, side = read_photograph(data["image"], self.working_side_px)
+            pixels, frame, side, device = read_photograph(data["image"], self.working_side_px)
             pixels = darken_margins(pixels)
             rows, columns = find_field(pixels)
         image = torch.from_numpy(pixels[rows, columns].copy()).permute(2, 0, 1)
         frame = replace(frame, top=rows.start, left=columns.start)
-        return {**data, "image": image, "frame": frame, "header_side": side}
+        return {**data, "image": image, "frame": frame, "header_side": side, "device": device}
 
 
 class DrawMaskd(Transform):
-    """`pred` becomes the mask on the photograph's grid; the inferer's output moves to `look`."""
+    """`pred` becomes the mask on the photograph's grid; the inferer's output moves to `look`, its place to `square`."""
 
     def __call__(self, data: Case) -> Case:
         if (close_up := data["pred"]) is None:
             raise InputError("no optic disc found")
-        return {**data, "look": close_up, "pred": draw_mask(close_up.logits, close_up.square, data["frame"])}
+        mask = draw_mask(close_up.logits, close_up.square, data["frame"])
+        return {**data, "look": close_up, "square": close_up.square, "pred": mask}
 
 
 class TellSided(Transform):
@@ -51,14 +52,14 @@ class TellSided(Transform):
         known = {source: side for source, side in sides.items() if side is not None}
         source, side = next(iter(known.items()), (None, None))
         doubts = [f"the {source} says {side} eye, the {other} {said}" for other, said in known.items() if said != side]
-        return {**data, "result": {"side": side, "side_source": source}, "doubts": doubts}
+        return {**data, "result": {"side": side, "side_source": source, "device": data["device"]}, "doubts": doubts}
 
 
 class MeasureDiscd(Transform):
     """Adds the measures of the mask to `result`, and the `rim_profile`."""
 
     def __call__(self, data: Case) -> Case:
-        (rows, columns), _ = on_photograph(data["look"].square, data["frame"]).overlap(*data["frame"].shape)
+        (rows, columns), _ = on_photograph(data["square"], data["frame"]).overlap(*data["frame"].shape)
         mask = data["pred"][rows, columns]
         if not mask.any():
             raise InputError("no optic disc found")

@@ -13,6 +13,7 @@ from eyebundles.fundus.measures import ANGLES_DEG, CUP, RIM
 from eyebundles.fundus.views import Square, cut_view
 
 PANEL_PX = 384
+FONT = ImageFont.load_default(15)
 OUTLINE_COLOURS = {RIM: (0, 255, 120), CUP: (0, 110, 255)}
 
 
@@ -30,8 +31,8 @@ def write_rim_profile(case: Case, stem: Path) -> Path:
 
 
 def write_overlay(case: Case, stem: Path) -> Path:
-    """The whole field with the close-up's place marked, beside the close-up with disc and cup outlines."""
-    whole, square = Square.holding(case["image"]), case["look"].square
+    """The field with the close-up's place marked, the close-up with its outlines, and the rim profile."""
+    whole, square = Square.holding(case["image"]), case["square"]
     field, close_up = (
         (cut_view(case["image"], part, PANEL_PX) * 255).byte().permute(1, 2, 0).numpy() for part in (whole, square)
     )
@@ -43,7 +44,7 @@ def write_overlay(case: Case, stem: Path) -> Path:
         region = np.asarray(mask) >= lowest
         close_up[region & ~ndimage.minimum_filter(region, 5)] = colour
 
-    picture = Image.fromarray(np.hstack([field, close_up]))
+    picture = Image.fromarray(np.hstack([field, close_up, np.zeros_like(field)]))
     draw, zoom = ImageDraw.Draw(picture), PANEL_PX / whole.side
     x, y = (square.left - whole.left) * zoom, (square.top - whole.top) * zoom
     draw.rectangle((x, y, min(x + square.side * zoom, PANEL_PX), y + square.side * zoom), outline="white")
@@ -52,7 +53,25 @@ def write_overlay(case: Case, stem: Path) -> Path:
     caption = [f"{name} {value:.2f}" for name, value in figures.items() if value is not None]
     caption += [f"{result['side'] or 'unknown'} eye", status_of(case)]
     draw.rectangle((PANEL_PX, 0, 2 * PANEL_PX, 24), fill="black")
-    draw.text((PANEL_PX + 6, 3), "   ".join(caption), "white", ImageFont.load_default(15))
+    draw.text((PANEL_PX + 6, 3), "   ".join(caption), "white", FONT)
+    _draw_rim_profile(draw, case)
     path = Path(f"{stem}.jpg")
     picture.save(path, quality=90, subsampling=0)
     return path
+
+
+def _draw_rim_profile(draw: ImageDraw.ImageDraw, case: Case) -> None:
+    """The rim's width over the disc's diameter, on a fixed scale, clockwise from the top."""
+    left, right, top, bottom = 2 * PANEL_PX + 44, 3 * PANEL_PX - 34, 44, PANEL_PX - 34
+    across = {"right": ("nasal", "temporal"), "left": ("temporal", "nasal"), None: ("right", "left")}
+    first, second = across[case["result"]["side"]]
+    draw.text((left, 3), "rim width / disc diameter", "white", FONT)
+    for ratio in np.arange(0, 0.51, 0.1):
+        y = bottom + (top - bottom) * ratio / 0.5
+        draw.line((left, y, right, y), (70, 70, 70))
+        draw.text((left - 8, y), f"{ratio:.1f}", "white", FONT, anchor="rm")
+    for quarter, name in enumerate(("superior", first, "inferior", second, "superior")):
+        draw.text((left + (right - left) * quarter / 4, bottom + 8), name, "white", FONT, anchor="mt")
+    ratios = np.resize(case["rim_profile"].ratios, len(ANGLES_DEG) + 1).clip(max=0.52)
+    points = np.column_stack([np.linspace(left, right, len(ratios)), bottom + (top - bottom) * ratios / 0.5])
+    draw.line(points.ravel().tolist(), OUTLINE_COLOURS[RIM], 2)

@@ -52,7 +52,7 @@ def _draw_map(case: Case, values_px: np.ndarray, scale: Scale, shown: int) -> Im
             draw.ellipse((*(centre - radius), *(centre + radius)), outline="white")
         for diagonal in np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) / math.sqrt(2):
             draw.line((*(centre + radii[0] * diagonal), *(centre + radii[-1] * diagonal)), "white")
-    if case["result"]["first_bscan"] == "inferior":
+    if case["naming"]["first_bscan"] == "inferior":
         picture = picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
 
     panel = Image.new("RGB", (SIDE_PX + MARGIN_PX // 2, SIDE_PX + MARGIN_PX))

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from eyebundles.oct.reading import Layout
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces
 
 FEWEST_COLUMNS = 200  # of a halved scan. Spectralis exports, 512 to 1536 wide, then land on their true scale

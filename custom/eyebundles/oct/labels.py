@@ -11,10 +11,11 @@ from monai.transforms import Transform
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
-from eyebundles.oct.duke import read_duke_lines
+from eyebundles.oct.formats.duke import read_duke_lines
+from eyebundles.oct.formats.grids import NIFTI_SUFFIXES
 from eyebundles.oct.grid import Grid
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import BACKGROUND, DRUSEN, RETINA, RPE, DrusenRule
-from eyebundles.oct.reading import NIFTI_SUFFIXES, Layout
 from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, region_edges
 
@@ -41,9 +42,8 @@ class LoadSurfaceLabeld(Transform):
         return {**data, "scan": scan, "layout": layout, "label": label, "no_retina": no_retina[kept]}
 
     def _read(self, path: Path | None, layout: Layout) -> Surfaces:
-        bscans, depth, ascans = layout.shape
         if path is None:
-            return Surfaces(*np.full((3, bscans, ascans), np.nan, np.float32))
+            return Surfaces(*np.full((3, *layout.shape[::2]), np.nan, np.float32))
         if path.name.lower().endswith(NIFTI_SUFFIXES):
             labels, spacing = read_label_volume(path, layout)
             return surfaces_of_labels(
@@ -51,13 +51,19 @@ class LoadSurfaceLabeld(Transform):
             )
         if path.suffix.lower() == ".mat" and not self.duke:
             raise InputError("Duke files draw the inner RPE, which is another line than ours: use paper/duke.json")
-        surfaces = read_duke_lines(path) if path.suffix.lower() == ".mat" else read_surfaces(path, (bscans, ascans))
-        for name, line in vars(surfaces).items():
-            if line.shape != (bscans, ascans):
-                raise InputError(f"{name} has shape {line.shape}; the scan has {bscans, ascans} (B-scans, A-scans)")
-            if np.any(np.abs(line - depth / 2) > depth):
-                raise InputError(f"{name} lies far outside the scan's {depth} rows; give rows, and NaN for unlabelled")
-        return surfaces
+        return read_checked_surfaces(path, layout)
+
+
+def read_checked_surfaces(path: Path, layout: Layout) -> Surfaces:
+    """From an `.npz` or a Duke file, if they fit the scan."""
+    bscans, depth, ascans = layout.shape
+    surfaces = read_duke_lines(path) if path.suffix.lower() == ".mat" else read_surfaces(path, (bscans, ascans))
+    for name, line in vars(surfaces).items():
+        if line.shape != (bscans, ascans):
+            raise InputError(f"{name} has shape {line.shape}; the scan has {bscans, ascans} (B-scans, A-scans)")
+        if np.any(np.abs(line - depth / 2) > depth):
+            raise InputError(f"{name} lies far outside the scan's {depth} rows; give rows, and NaN for unlabelled")
+    return surfaces
 
 
 def read_surfaces(path: Path, shape: tuple[int, int]) -> Surfaces:

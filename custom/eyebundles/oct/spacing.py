@@ -1,16 +1,17 @@
 """Voxel spacing, and which values can belong to an eye."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from eyebundles.errors import InputError
+from eyebundles.tables import with_decimal_point
 
 # What OCT devices produce. A header's default of 1 is outside every range, in both mm and µm.
 DEPTH_RANGE_UM = (1.2, 8.0)
 ASCAN_RANGE_UM = (1.2, 120.0)
 BSCAN_RANGE_UM = (1.2, 800.0)
-HOW_TO_GIVE = "give --spacing in µm, in the order A-scan, depth, B-scan"
+HOW_TO_GIVE = "give --spacing in µm, in the order A-scan, depth, B-scan, or list it for each scan"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,33 @@ class Spacing:
 def scaled(amount: Any, unit: float | None) -> float | None:
     """An amount in a unit that may be unknown."""
     return None if unit is None else float(amount) * unit
+
+
+def plausible_spacing(
+    ascan: float | None, depth: float | None, bscan: float | None, units_um: Sequence[float] = (1000.0,)
+) -> Spacing:
+    """A header's spacing in the first unit that fits an eye; without the B-scans' if only that is absurd; or none."""
+    candidates = (
+        Spacing(float(ascan) * unit, float(depth) * unit, scaled(unit, between and float(between)))
+        for unit in units_um
+        for between in (bscan, None)
+        if ascan and depth
+    )
+    return next(filter(Spacing.is_plausible, candidates), Spacing())
+
+
+def listed_spacing(row: Mapping[str, str]) -> dict[str, dict[str, float]]:
+    """As `spacing`, those of Spacing's fields that a list gives, under the names that the results have."""
+    given = {}
+    for axis in ("ascan", "depth", "bscan"):
+        if text := row.get(column := f"{axis}_spacing_um"):
+            try:
+                given[f"{axis}_um"] = float(with_decimal_point(text))
+            except ValueError:
+                raise InputError(f"{column} is {text!r}; give a number, or leave it empty") from None
+            if not Spacing(**given).is_plausible():
+                raise InputError(f"{column} is {text}, which does not fit an OCT scan; give it in µm")
+    return {"spacing": given} if given else {}
 
 
 def parse_spacing(values: float | Sequence[float] | None) -> Spacing | None:

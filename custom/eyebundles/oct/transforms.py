@@ -14,7 +14,7 @@ from eyebundles.errors import InputError
 from eyebundles.oct.fovea import find_fovea
 from eyebundles.oct.grid import Grid, prepare_bscan, resample_lines, rescale_rows
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, scan_measures
-from eyebundles.oct.placement import given_placement
+from eyebundles.oct.placement import given_placement, orientation
 from eyebundles.oct.reading import read_scan
 from eyebundles.oct.regions import quadrant_names, region_measures
 from eyebundles.oct.single_drusen import SIZE_CLASSES, single_drusen
@@ -27,7 +27,7 @@ NOTED_SHARE = 0.99  # a circle that is covered less is named in the message
 
 
 class LoadScand(Transform):
-    """Reads `scan` and its `layout`. A `spacing` given here replaces the file's."""
+    """Reads `scan` and its `layout`. A `spacing` given here replaces the file's, and a list's values go before both."""
 
     def __init__(self, spacing: float | Sequence[float] | None = None) -> None:
         self.spacing = parse_spacing(spacing)
@@ -37,9 +37,10 @@ class LoadScand(Transform):
         if not isinstance(source, list) and Path(source).is_dir():
             source = stack_files(Path(source))
         doubts = stack_doubts(source) if isinstance(source, list) else []
-        scan, layout = read_scan(source)
-        if self.spacing is not None:
-            layout = replace(layout, spacing=self.spacing, spacing_is_given=True)
+        scan, layout = read_scan(source, data.get("scan_in_file"))
+        if self.spacing is not None or "spacing" in data:
+            spacing = replace(self.spacing or layout.spacing, **data.get("spacing", {}))
+            layout = replace(layout, spacing=spacing, spacing_is_given=True)
         return {**data, "scan": scan, "layout": layout, "doubts": doubts}
 
 
@@ -86,7 +87,7 @@ class MeasureDrusend(Transform):
         spacing, (bscans, _, _) = data["layout"].spacing, data["layout"].shape
         row_um = self.grid.row_um_of(data["layout"])
         height = drusen_height_px(data["pred"], self.rule, row_um)
-        notes, doubts = list(data["notes"]), list(data.get("doubts", ()))
+        notes, doubts = [*data["layout"].remarks, *data["notes"]], list(data.get("doubts", ()))
         if bscans == 1:
             notes.append("a single B-scan has no volume, area or fovea")
         elif spacing.voxel_mm3 is None:
@@ -100,7 +101,8 @@ class MeasureDrusend(Transform):
             "bscans": bscans,
             "ascan_spacing_um": spacing.ascan_um,
             "depth_spacing_um": spacing.depth_um,
-            "bscan_spacing_um": spacing.bscan_um,
+            "bscan_spacing_um": spacing.for_bscans(bscans).bscan_um,
+            "device": data["layout"].device,
         }
         measured = {"drusen_height": height, "row_um": row_um, "result": result, "notes": notes, "doubts": doubts}
         return data | measured
@@ -118,6 +120,7 @@ class MeasureRegionsd(Transform):
         given, (bscans, _, ascans) = self.placement | data, data["layout"].shape
         spacing, notes = data["layout"].spacing.for_bscans(bscans), list(data["notes"])
         fovea, regions = None, []
+        reported, naming, doubts = orientation(given, data["layout"])
         if spacing.voxel_mm3 is not None:
             fovea = given.get("fovea") or find_fovea(data["pred"], spacing)
             if fovea is None:
@@ -125,13 +128,12 @@ class MeasureRegionsd(Transform):
             elif not (-0.5 <= fovea.ascan <= ascans - 0.5 and -0.5 <= fovea.bscan <= bscans - 0.5):
                 raise InputError(f"the given fovea is outside A-scans 0-{ascans - 1} and B-scans 0-{bscans - 1}")
             else:
-                names = quadrant_names(given.get("side"), given.get("first_bscan"))
+                names = quadrant_names(**naming)
                 regions = region_measures(data["drusen_height"], data["pred"].thickness_px, spacing, fovea, names)
 
         by_name = defaultdict(dict, {row["region"]: row for row in regions})
         result = {
-            "side": given.get("side"),
-            "first_bscan": given.get("first_bscan"),
+            **reported,
             "fovea_ascan": fovea and fovea.ascan,
             "fovea_bscan": fovea and fovea.bscan,
             "fovea_source": fovea and ("given" if "fovea" in given else "scan"),
@@ -142,7 +144,8 @@ class MeasureRegionsd(Transform):
             result |= {f"circle_{size}mm_{name}": circle.get(name) for name in CIRCLE_MEASURES}
             if circle.get("covered_share", 1) < NOTED_SHARE:
                 notes.append(f"the scan covers {circle['covered_share']:.0%} of the {size} mm circle")
-        return {**data, "fovea": fovea, "regions": regions, "result": data["result"] | result, "notes": notes}
+        placed = {"fovea": fovea, "regions": regions, "naming": naming, "result": data["result"] | result}
+        return data | placed | {"notes": notes, "doubts": data["doubts"] + doubts}
 
 
 class CountDrusend(Transform):

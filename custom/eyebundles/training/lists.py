@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 
 import torch
@@ -15,10 +15,10 @@ from eyebundles.lists import (
     SECTION,
     Row,
     choice,
-    csv_rows,
     decathlon_rows,
     listed_path,
     listed_side,
+    table_rows,
     with_label_as,
 )
 
@@ -32,12 +32,14 @@ def read_lists(
     files: Sequence[str],
     flags: Sequence[str] = (),
     sided: bool = False,
+    read_row: Callable[[Row], Case] = lambda _: {},
     sections: str | Sequence[str] = ("training", "validation"),
 ) -> list[Case]:
     """The rows of lists under `dataset_dir`, with empty cells left out and `list` naming each row's origin.
 
     `image` and the label columns in `files` are paths relative to their list. `flags` are yes/no label columns, the
-    first of which may be called `diagnosis`. With `sided`, `side` is read too. `sections` are a JSON list's.
+    first of which may be called `diagnosis`. With `sided`, `side` is read too, and `read_row` takes more.
+    `sections` are a JSON list's.
     """
     if dataset_dir is None:
         return []
@@ -50,9 +52,8 @@ def read_lists(
             rows = [(place, with_label_as(files[0], row)) for place, row in rows]
         for place, row in rows:
             with reading(place):
-                listed.append(
-                    {**_parse_row(row, path, files, flags), **(listed_side(row) if sided else {}), "list": name}
-                )
+                side = listed_side(row) if sided else {}
+                listed.append({**_parse_row(row, path, files, flags), **side, **read_row(row), "list": name})
         if not listed:
             raise InputError("has no rows", path)
         if not any(case.keys() & {*files, *flags} for case in listed):
@@ -67,7 +68,7 @@ def _shares(lists: Lists) -> Mapping[str, float]:
 
 def _rows(path: Path, sections: Sequence[str], label: str) -> list[tuple[str, Row]]:
     if path.suffix.lower() != ".json":
-        return list(csv_rows(path))
+        return list(table_rows(path))
 
     def identities(row: Row) -> set[Path | str | None]:
         return {row.get("patient"), listed_path(row, "image", path).resolve()} - {None}

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from eyebundles.case import Case
 from eyebundles.oct.grid import Grid, lines_on_grid, resample_lines, rescale_rows
+from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import DrusenRule
 from eyebundles.oct.paper.designs import Design
 from eyebundles.oct.paper.loss import BAND_SHARE, by_decoder, with_background
-from eyebundles.oct.reading import Layout
 from eyebundles.oct.surfaces import Surfaces, region_edges
 from eyebundles.runtime import run_network
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.io import loadmat, whosmat
 
 from eyebundles.errors import InputError
+from eyebundles.oct.layout import Layout, StoredScan
 from eyebundles.oct.surfaces import Surfaces
 
 
@@ -17,9 +18,14 @@ def duke_shape(path: Path, name: str) -> tuple[int, ...]:
     return shapes[name]
 
 
-def read_duke_volume(path: Path) -> np.ndarray:
+def open_duke(path: Path) -> list[StoredScan]:
     """`images` is (rows, A-scans, B-scans)."""
-    return np.moveaxis(loadmat(path, variable_names=["images"])["images"], -1, 0)
+
+    def voxels(bscans: slice) -> np.ndarray:
+        return np.moveaxis(loadmat(path, variable_names=["images"])["images"], -1, 0)[bscans]
+
+    rows, ascans, count = duke_shape(path, "images")
+    return [StoredScan.of(Layout((count, rows, ascans)), voxels)]
 
 
 def read_duke_lines(path: Path) -> Surfaces:

@@ -1,0 +1,118 @@
+"""The inputs of `measure`: a finished run's rows, and the files that graders have corrected."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from monai.inferers import Inferer
+
+from eyebundles.case import Case
+from eyebundles.cohort.inputs import Inputs
+from eyebundles.cohort.journal import FINISHED, Entry, read_entries
+from eyebundles.cohort.record import RECORD_NAME, RunRecord, file_digest
+from eyebundles.cohort.results import EDITABLE, edited_files
+from eyebundles.errors import InputError, reading
+from eyebundles.lists import listed_path, table_rows
+from eyebundles.settings import PathLike
+from eyebundles.tables import TABLE_SUFFIXES
+
+logger = logging.getLogger(__name__)
+
+CORRECTION_SUFFIXES = {"mask": (".png", ".tif", ".tiff", ".bmp", ".nii", ".nii.gz"), "surfaces": (".npz",)}
+
+
+def finished_record(run: Path) -> RunRecord:
+    if not (run / FINISHED).is_file():
+        raise InputError("is not the output folder of a finished run; run the bundle on its inputs first", run)
+    with reading(run / RECORD_NAME):
+        stored = json.loads((run / RECORD_NAME).read_text("utf-8"))
+        return RunRecord(*(stored[field.name] for field in fields(RunRecord)))
+
+
+class CorrectedRun(Inputs):
+    """A case for each row of the run. One with `corrections` is measured anew, and the others stay as they are.
+
+    A correction is a mask or surfaces file of the run that has changed, or a file under `corrections` that has such a
+    file's name, or one that a list there names beside its `image`.
+    """
+
+    def __init__(
+        self,
+        run: PathLike | None,
+        bundle: str,
+        output_dir: PathLike,
+        corrections: PathLike | Sequence[PathLike] | None = None,
+    ) -> None:
+        super().__init__(None, ())
+        if run is None:
+            raise InputError("give the output folder of a finished run with --dataset_dir")
+        self.run = Path(str(run)).resolve()
+        self.record = finished_record(self.run)
+        if self.record.bundle != bundle:
+            raise InputError(f"holds results of another bundle, {self.record.bundle}", run)
+        if Path(str(output_dir)).resolve() == self.run:
+            raise InputError("holds the automatic results; choose another output folder", run)
+        self.entries = list(read_entries(self.run, FINISHED))
+        given = [edited_files(entry) for entry in self.entries]
+        roots = corrections if isinstance(corrections, list | tuple) else [corrections] * (corrections is not None)
+        for index, kind, path in (found for root in roots for found in self._given(Path(str(root)).resolve())):
+            if (content := file_digest(path)) == self.entries[index]["digests"].get(kind):
+                continue
+            if file_digest(given[index].setdefault(kind, path)) != content:
+                raise InputError(f"this and {given[index][kind]} correct the same result; keep one", path)
+        logger.info("%d of %d rows have a correction", sum(map(bool, given)), len(given))
+        self.cases = list(map(_case, self.entries, given))
+
+    def _given(self, root: Path) -> Iterator[tuple[int, str, Path]]:
+        if not root.exists():
+            raise InputError("no such file or folder", root)
+        if root.suffix.lower() in TABLE_SUFFIXES:
+            self.lists.append(root)
+            yield from self._in_list(root)
+            return
+        stems = {entry["stem"]: index for index, entry in enumerate(self.entries)}
+        for path in sorted(root.rglob("[!.]*")) if root.is_dir() else [root]:
+            kinds = [
+                (kind, end)
+                for kind, ends in CORRECTION_SUFFIXES.items()
+                for end in ends
+                if path.name.lower().endswith(end)
+            ]
+            if kinds and (stem := path.name[: -len(kinds[0][1])]) in stems:
+                yield stems[stem], kinds[0][0], path
+            elif kinds or path == root:
+                raise InputError("has the name of no mask or surfaces file of the run; rename it, or list it", path)
+            elif path.is_file():
+                self.others.add(path)
+
+    def _in_list(self, path: Path) -> Iterator[tuple[int, str, Path]]:
+        scans: dict[Path, dict[str, int]] = defaultdict(dict)
+        for index, entry in enumerate(self.entries):
+            scans[entry["row"]["source"].resolve()][str(entry["row"].get("scan_in_file") or "")] = index
+        for place, row in table_rows(path):
+            with reading(place):
+                found = scans[listed_path(row, "image", path).resolve()].get(row.get("scan_in_file", ""))
+                if found is None:
+                    raise InputError("the run has no such image or, in a file of several scans, no such scan_in_file")
+                named = [(found, kind, listed_path(row, kind, path)) for kind in EDITABLE if kind in row]
+            yield from named
+
+
+def _case(entry: Entry, corrections: dict[str, Path]) -> Case:
+    row = entry["row"]
+    case = {name: row[name] for name in ("source", "patient", "scan_in_file") if row.get(name) is not None}
+    case |= {"own_columns": dict(entry["own_columns"]), "image": entry["image"], "listed": entry["listed"] or {}}
+    if not corrections or entry["image"] is None:
+        return case | {"stored": entry}
+    return case | {"corrections": corrections, "automatic": entry}
+
+
+class NoInferer(Inferer):
+    """Corrected outlines need no network."""
+
+    def __call__(self, inputs: Sequence[Any], network: Any) -> list[None]:  # type: ignore[override]
+        return [None] * len(inputs)

@@ -1,0 +1,45 @@
+"""B-scans in ordinary image files: one in each file, or one on each page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from eyebundles.errors import InputError
+from eyebundles.images import open_image, page_count
+from eyebundles.oct.layout import check_size
+
+
+def read_pictures(paths: Sequence[Path], *, name_files: bool) -> np.ndarray:
+    bscans: list[np.ndarray] = []
+    for path in paths:
+        try:
+            bscans += _read_pages(path, len(paths), bscans[0] if bscans else None)
+        except InputError as error:
+            raise InputError(f"{path.name}: {error.reason}" if name_files else error.reason, path) from error
+    return np.stack(bscans)
+
+
+def _read_pages(path: Path, file_count: int, first: np.ndarray | None) -> list[np.ndarray]:
+    pages = []
+    with open_image(path) as image:
+        if file_count > 1 and page_count(image) > 1:
+            raise InputError("holds several pages, so it cannot be one B-scan of a stack")
+        for index in range(page_count(image)):
+            image.seek(index)
+            check_size(file_count * page_count(image), image.height, image.width)
+            pages.append(_grey(ImageOps.exif_transpose(image)))
+            first = pages[0] if first is None else first
+            if pages[-1].shape != first.shape:
+                sizes = (" x ".join(map(str, page.shape[::-1])) for page in (pages[-1], first))
+                raise InputError("a B-scan is {} pixels but the first is {}".format(*sizes))
+    return pages
+
+
+def _grey(image: Image.Image) -> np.ndarray:
+    if image.mode in ("L", "I", "F") or image.mode.startswith("I;16"):
+        return np.asarray(image)
+    if np.mean(np.ptp(np.asarray(image.convert("RGB"))[::4, ::4], axis=-1) > 12) > 0.15:
+        raise InputError("not a greyscale OCT B-scan: the image is in colour")
+    return np.asarray(image.convert("L"))

@@ -1,0 +1,152 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+from PIL import Image
+
+import eyebundles
+from eyebundles.bundle import GLAUCOMA, bundle_root, run_configs
+from eyebundles.cli import main
+from eyebundles.cohort.record import file_digest
+from helpers import drawn_eye, read_table
+
+WEIGHTS = bundle_root(GLAUCOMA) / "models/model.pt"
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in").mkdir()
+    drawn_eye()[0].save("in/0.jpg")
+    for number in range(1, 6):
+        shutil.copy("in/0.jpg", f"in/{number}.jpg")
+    Path("in/6.jpg").write_text("no photograph")
+
+
+def run(paths="in", output="in/out", **options):
+    return eyebundles.glaucoma(paths, output, progress=False, **options)
+
+
+def written(results):
+    return {result.source.name: result.mask.stat().st_mtime_ns for result in results if result.mask}
+
+
+def earlier(folder="in/out"):
+    return sorted(path.name for path in Path(folder).glob("*-earlier-*"))
+
+
+def test_the_same_command_recomputes_only_what_changed():
+    first = run()
+    before, table = written(first), Path("in/out/results.csv").read_bytes()
+    assert (run(), written(first), earlier()) == (first, before, [])
+    assert Path("in/out/results.csv").read_bytes() == table
+
+    times = Path("in/1.jpg").stat()
+    drawn_eye(0.8)[0].save("in/1.jpg")
+    os.utime("in/1.jpg", ns=(times.st_atime_ns, times.st_mtime_ns))
+    first[2].overlay.unlink()
+    second = run()
+    assert [name for name, time in written(second).items() if time != before[name]] == ["1.jpg", "2.jpg"]
+    assert second[1].vertical_cdr > first[1].vertical_cdr + 0.1
+    assert (first[1].mask.exists(), second[2].overlay.exists()) == (True, True)
+    assert Path("in/out/results-earlier-1.csv").read_bytes() == table
+    assert earlier() == ["report-earlier-1.html", "results-earlier-1.csv", "run-earlier-1.json"]
+
+
+def test_other_weights_and_any_deep_setting_recompute_and_are_recorded():
+    (first,) = run("in/0.jpg")
+    torch.save(torch.load(WEIGHTS, weights_only=True), "other.pt")
+    (second,) = run("in/0.jpg", weights="other.pt")
+    settings = {"dataset_dir": Path("in/0.jpg"), "output_dir": Path("in/out"), "inferer#mirror": False}
+    (third,) = run_configs(GLAUCOMA, "inference", **settings).get_parsed_content("results").rows
+    assert len({first.mask, second.mask, third["mask"]}) == 3
+    record = json.loads(Path("in/out/run.json").read_text())
+    assert (record["weights_sha256"], record["settings"]["inferer"]["mirror"]) == (file_digest(WEIGHTS), False)
+    assert record["versions"]["torch"] == torch.__version__
+
+
+def test_after_a_kill_that_cut_both_files_short_the_same_command_gives_the_whole_table():
+    run(output="in/whole")
+    program = (
+        "import os, eyebundles, eyebundles.cohort.results as results\n"
+        "append = results.append_entry\n"
+        "results.append_entry = lambda f, e: os.kill(os.getpid(), 9) if e['stem'][0] == '4' else append(f, e)\n"
+        "eyebundles.glaucoma('in', 'in/out')"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == -signal.SIGKILL
+    kept = {
+        row["mask"]: Path("in/out", row["mask"]).stat().st_mtime_ns for row in read_table(Path("in/out/results.csv"))
+    }
+    assert len(kept) == 4
+    os.truncate("in/out/results.csv", Path("in/out/results.csv").stat().st_size - 30)
+    with Path("in/out/.eyebundles/journal.jsonl").open("a") as journal:
+        journal.write('\n{"key": "cut sh')
+    run()
+    assert Path("in/out/results.csv").read_bytes() == Path("in/whole/results.csv").read_bytes()
+    assert {name: Path("in/out", name).stat().st_mtime_ns for name in kept} == kept
+    assert earlier() == []
+
+
+def test_a_full_disk_stops_the_run_and_fails_no_row(monkeypatch, capsys):
+    save = Image.Image.save
+
+    def save_until_full(image, path, **options):
+        if path.name.startswith("5"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(image, path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Image.Image, "save", save_until_full)
+        assert main(["glaucoma", "in", "-o", "out"]) == 2
+    assert "No space left" in capsys.readouterr().err
+    assert [row["status"] for row in read_table(Path("out/results.csv"))] == ["ok"] * 4
+    assert [result.status for result in run(output="out")] == ["ok"] * 6 + ["failed"]
+
+
+def test_a_second_run_cannot_enter_a_folder_in_use():
+    run("in/0.jpg")
+    table = Path("in/out/results.csv").read_bytes()
+    with FileLock("in/out/.eyebundles/lock"), pytest.raises(eyebundles.InputError, match="another run"):
+        run()
+    assert Path("in/out/results.csv").read_bytes() == table
+
+
+def test_what_users_wrote_in_the_output_folder_is_kept():
+    Path("out").mkdir()
+    Path("out/report.html").write_text("mine")
+    (first,) = run("in/0.jpg", "out")
+    with Path("out/results.csv").open("a") as table:
+        table.write("my remark")
+    Image.new("L", (3, 3)).save(first.mask)
+    first.overlay.unlink()
+    (second,) = run("in/0.jpg", "out")
+    assert Path("out/report-earlier-1.html").read_text() == "mine"
+    assert Path("out/results-earlier-2.csv").read_text().endswith("my remark")
+    assert (Image.open(first.mask).size, Image.open(second.mask).size) == ((3, 3), (800, 600))
+
+
+def test_own_columns_follow_the_list_without_recomputing():
+    Path("a.csv").write_text("Image;Patient;Visit;Status;=Sphere\nin\\0.jpg;007;01;=1+1;-2,5\nin/9.jpg;8;02;;\n")
+    first, missing = run("a.csv")
+    (row, _) = read_table(Path("in/out/results.csv"))
+    assert list(row.items())[-3:] == [("Visit", "01"), ("list_Status", "'=1+1"), ("'=Sphere", "-2.5")]
+    assert (missing.message, missing.own_columns["Visit"]) == ("a.csv, line 3: no such file", "02")
+    before = written([first])
+    Path("a.csv").write_text("image,patient,Visit\nin/0.jpg,008,03")
+    (second,) = run("a.csv")
+    assert (second.patient, second.own_columns, written([second])) == ("008", {"Visit": "03"}, before)
+
+
+def test_a_result_does_not_depend_on_its_neighbours():
+    drawn_eye(0.7, seed=3)[0].save("in/1.jpg")
+    (alone,), among = run("in/1.jpg", "alone"), run()[1]
+    assert alone.mask.read_bytes() == among.mask.read_bytes()
+    assert alone.glaucoma_probability == pytest.approx(among.glaucoma_probability, abs=1e-4)
