@@ -119,6 +119,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command, tool = options.pop("command"), options.pop("tool", None)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eyebundles").setLevel(logging.INFO)
+    logging.getLogger("ignite").setLevel(logging.CRITICAL)  # it would repeat each error twice
     try:
         failures = (tool(**options) or {}) if tool else _analyse(command, options)
     except (InputError, OSError) as error:

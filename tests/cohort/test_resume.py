@@ -25,7 +25,7 @@ WEIGHTS = bundle_root(GLAUCOMA) / "models/model.pt"
 def study(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("in").mkdir()
-    drawn_eye()[0].save("in/0.jpg")
+    drawn_eye()[0].save("in/0.jpg", quality=95)
     for number in range(1, 6):
         shutil.copy("in/0.jpg", f"in/{number}.jpg")
     Path("in/6.jpg").write_text("no photograph")
