@@ -115,7 +115,7 @@ def group(**sequences):
     return frame
 
 
-def write_dicom(path, voxels, spacing, ends=None, positions=None):
+def write_dicom(path, voxels, spacing, ends=None, positions=None, change=lambda frame: None):
     ascan, depth, bscan = (round(value / 1000, 6) for value in spacing)
     dataset = Dataset()
     dataset.SOPClassUID = pydicom.uid.OphthalmicTomographyImageStorage
@@ -137,4 +137,6 @@ def write_dicom(path, voxels, spacing, ends=None, positions=None):
             positions or range(len(voxels)), ends or raster(len(voxels), bscan), strict=True
         )
     ]
+    for frame in dataset.PerFrameFunctionalGroupsSequence:
+        change(frame)
     dataset.save_as(path, enforce_file_format=True)

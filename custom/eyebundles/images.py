@@ -1,6 +1,7 @@
 """Telling a file's format and opening ordinary image files, for both modalities."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,11 +28,12 @@ def format_suffix(path: Path) -> str:
 
 
 def device_name(maker: object, model: object) -> str | None:
-    """
+    """Each part ends at a control character: in a damaged header, the next fields follow it.
+
     >>> device_name("Canon", "Canon CR-2 "), device_name("Topcon", "Triton"), device_name(None, "")
     ('Canon CR-2', 'Topcon Triton', None)
     """
-    maker, model = (str(part or "").strip("\0 ") for part in (maker, model))
+    maker, model = (re.split(r"[\0-\x1f]", str(part or ""))[0].strip() for part in (maker, model))
     return (model if model.lower().startswith(maker.lower()) else f"{maker} {model}".strip()) or None
 
 

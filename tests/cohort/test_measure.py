@@ -109,3 +109,37 @@ def test_corrected_surfaces_and_label_volumes_use_the_runs_own_settings():
     before, after = (np.load(path)["drusen_height"] for path in (b["surfaces"], Path("out", new_b["surfaces"])))
     assert np.array_equal(after[:, :192], before[:, :192])
     assert not np.nansum(after[:, 192:])
+
+
+def test_a_correction_outlives_a_recomputation_and_a_move_but_not_another_photograph(photographs):
+    a, b, _ = photographs
+    draw(a.mask, 39.9)
+    draw(b.mask, 39.9)
+    Path("a.jpg").touch()
+    assert eyebundles.glaucoma("eyes.csv", "run", progress=False)[0].mask != a.mask
+    drawn_eye(0.7)[0].save("b.jpg")
+    shutil.move("run", "graded/back")
+    new_a, new_b, _ = eyebundles.measure("graded/back", "out", progress=False)
+    assert (new_a.source, new_a.vertical_cdr) == (a.source, 79 / 99)
+    assert (new_b.status, "has changed since the run" in new_b.message) == ("failed", True)
+    with pytest.raises(eyebundles.InputError, match="give the automatic run, back"):
+        eyebundles.measure("out", "again")
+
+
+def test_a_correction_does_not_settle_a_disputed_side(photograph):
+    photograph.save("a.jpg", quality=95)
+    Path("eyes.csv").write_text("image,side\na.jpg,right")
+    (automatic,) = eyebundles.glaucoma("eyes.csv", "run", progress=False)
+    Image.open(automatic.mask).save(automatic.mask, compress_level=1)
+    (corrected,) = eyebundles.measure("run", "out", progress=False)
+    assert (corrected.outlines, corrected.status) == ("corrected", "review")
+    assert "the list says right eye, the image left" in corrected.message
+
+
+def test_corrected_lines_are_checked_too():
+    phantom = make_phantom((3, 256, 384), (11.5, 3.9, 500))
+    phantom.save("a.nii")
+    (automatic,) = eyebundles.drusen("a.nii", "run", progress=False)
+    np.savez(automatic.surfaces, rpe=phantom.surfaces.rpe - 70, bm=phantom.surfaces.bm)
+    (corrected,) = eyebundles.measure("run", "out", progress=False)
+    assert (corrected.status, "no ILM" in corrected.message, "very tall" in corrected.message) == ("review", True, True)

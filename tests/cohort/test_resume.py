@@ -127,6 +127,7 @@ def test_what_users_wrote_in_the_output_folder_is_kept():
         table.write("my remark")
     Image.new("L", (3, 3)).save(first.mask)
     first.overlay.unlink()
+    run("in/0.jpg", "out")[0].overlay.unlink()
     (second,) = run("in/0.jpg", "out")
     assert Path("out/report-earlier-1.html").read_text() == "mine"
     assert Path("out/results-earlier-2.csv").read_text().endswith("my remark")

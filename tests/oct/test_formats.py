@@ -204,3 +204,30 @@ def test_real_heidelberg_files(tmp_path, real_data):
     ours = np.load(line.surfaces)
     assert np.nanmedian(np.abs([ours["ilm"][0], ours["bm"][0]] - heyex), axis=1).max() < 1.5
     assert [scan_contents(samples / name).scans for name in ("noise.vol", "noise-heyex-xml/test_dummy.xml")] == [1, 1]
+
+
+def test_a_dicom_slice_thickness_is_a_doubt_and_circles_are_no_raster(tmp_path, eye):
+    def without_position(frame):
+        del frame.PlanePositionSequence
+
+    def circle(frame):
+        without_position(frame)
+        (place,) = frame.OphthalmicFrameLocationSequence
+        turn = np.linspace(0, 6.2, 384)
+        place.ReferenceCoordinates = (
+            (400 + place.ReferenceCoordinates[0] * np.c_[np.sin(turn), np.cos(turn)]).ravel().tolist()
+        )
+
+    write_dicom(tmp_path / "a.dcm", eye.voxels[4:7], SPACING, change=without_position)
+    write_dicom(tmp_path / "b.dcm", eye.voxels[4:7], SPACING, change=circle)
+    volume, *circles = eyebundles.drusen(tmp_path, tmp_path / "out", progress=False)
+    assert (volume.status, "slice thickness" in volume.message) == ("review", True)
+    assert [result.drusen_volume_mm3 for result in circles] == [None] * 3
+
+
+def test_a_list_can_speak_of_one_scan_in_a_file(tmp_path, eye):
+    write_e2e(tmp_path / "a.e2e", eye.voxels[4:6], SPACING, "RL")
+    (tmp_path / "a.csv").write_text("image,scan_in_file,bscan_spacing_um\na.e2e,2,120\na.e2e,1,60\na.e2e,3,60")
+    results = eyebundles.drusen(tmp_path / "a.csv", tmp_path / "out", progress=False)
+    assert [(r.side, r.bscan_spacing_um) for r in results] == [("left", 120), ("right", 60), (None, None)]
+    assert results[2].message == "scan_in_file is 3, and the file holds 2"

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,14 +65,14 @@ class Inputs:
         roots = [str(path) for path in paths] if isinstance(paths, list | tuple) else [str(paths)]
         if not roots or not all(roots):
             raise InputError("the input path is empty")
-        found: dict[Path, Case] = {}
-        for case in (case for root in roots for case in self._search(Path(root))):
-            _merge(found.setdefault(case["source"], case), case)
+        found: dict[tuple[Path, int | None], Case] = {}
+        contents = cache(contents) if contents else None
+        for scan in (scan for root in roots for case in self._search(Path(root)) for scan in _scans(case, contents)):
+            _merge(found.setdefault((scan["source"], scan.get("scan_in_file")), scan), scan)
         if not found:
             raise InputError("holds only the outputs of an earlier run", ", ".join(roots))
-        cases = [scan for case in found.values() for scan in _scans(case, contents)]
-        parts = {file for case in cases for file in case.get("files", ())}
-        cases = [case for case in cases if case["source"] not in parts]
+        parts = {file for case in found.values() for file in case.get("files", ())}
+        cases = [case for case in found.values() if case["source"] not in parts]
         self.cases = _stacked(cases) if stack else cases
         self.others -= parts | set(self.lists)
 
@@ -100,7 +101,7 @@ class Inputs:
             return [_failed(path, error.reason if error.place == path else str(error))]
 
     def _listed_cases(self, path: Path, place: str, row: Row, cells: Row) -> list[Case]:
-        listed: Case = {"own_columns": cells} | ({"patient": row["patient"]} if "patient" in row else {})
+        listed: Case = {"own_columns": cells} | {name: row[name] for name in ("patient", "scan_in_file") if name in row}
         line = f"{path.name}{place.removeprefix(str(path))}"
         try:
             image = listed_path(row, "image", path)
@@ -167,9 +168,12 @@ def _scans(case: Case, contents: Callable[[Path], Contents] | None) -> list[Case
         with suppress(InputError):  # reading it will say why
             count, files = contents(case["image"])
     case = case | {"files": files} if files else case
-    if count == 1:
-        return [case]
-    return [case | {"scan_in_file": number} for number in range(1, count + 1)]
+    numbers = [str(number) for number in range(1, count + 1)]
+    if (listed := case.pop("scan_in_file", None)) not in (None, *numbers):
+        return [{"failure": f"scan_in_file is {listed}, and the file holds {count}"} | case]
+    return (
+        [case] if count == 1 else [case | {"scan_in_file": int(number)} for number in ([listed] if listed else numbers)]
+    )
 
 
 def _stacked(cases: list[Case]) -> list[Case]:

@@ -23,8 +23,11 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
-    with reading(path):
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+    content = hashlib.sha256()
+    with reading(path), path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            content.update(block)
+    return content.hexdigest()
 
 
 def described(part: Any) -> Any:
@@ -52,6 +55,7 @@ class RunRecord:
     weights_sha256: str
     settings: dict[str, Any]
     device: str
+    corrects: str | None = None  # the name of the run that `measure` started from
 
     @classmethod
     def of(

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,16 @@ from eyebundles.cells import csv_line, open_table, replacing
 from eyebundles.cohort.engine import map_in_threads, recording_failure
 from eyebundles.cohort.folder import claim, holds_other_lines, keep_as_earlier
 from eyebundles.cohort.inputs import Inputs
-from eyebundles.cohort.journal import FINISHED, JOURNAL, Entry, append_entry, case_key, read_entries, write_finished
+from eyebundles.cohort.journal import (
+    FINISHED,
+    JOURNAL,
+    Entry,
+    append_entry,
+    case_key,
+    input_digest,
+    read_entries,
+    write_finished,
+)
 from eyebundles.cohort.record import RECORD_NAME, RunRecord, digest, file_digest
 from eyebundles.cohort.report import REPORT_NAME, Report
 from eyebundles.errors import SOME_FAILED, InputError
@@ -24,7 +34,7 @@ logger = logging.getLogger(__name__)
 FileWriter = Callable[[Case, Path], Path | None]  # writes at the given path plus a suffix, and returns the whole path
 Row = dict[str, Any]
 EDITABLE = ("mask", "surfaces")  # the files that a grader corrects
-READ_FROM_LISTS = ("image", "patient", "side")
+READ_FROM_LISTS = ("image", "scan_in_file", "patient", "side")
 
 
 class ResultsWriter:
@@ -107,16 +117,20 @@ class ResultsWriter:
             paths = {name: path for name in self.files if (path := entry["row"].get(name))}
             if paths and all(path.exists() for path in paths.values()):
                 case["stored"] = entry
-            elif edited_files(entry):
-                case["stem"] = f"{entry['stem']}-again"  # so that the grader's work stays
+            else:
+                case["stem"] = entry["stem"] + "-again" * bool(edited_files(entry))  # a grader's work stays
         return earlier
 
     def _write_batch(self, engine: Engine) -> None:
         cases: list[Case] = engine.state.output  # type: ignore[assignment]
-        for case, entry in zip(cases, map_in_threads(self._entry, cases), strict=True):
+        for entry in map_in_threads(self._entry, cases):
+            case = self.inputs.cases[len(self.entries)]  # as it was found, with paths in place of pixels
             if "stored" not in case:
+                entry["input"] = None
+                with suppress(InputError, OSError):
+                    entry["input"] = input_digest(case) if "image" in case else None
                 append_entry(self.folder, entry)
-            self.entries.append(self._as_listed(entry, self.inputs.cases[len(self.entries)]))
+            self.entries.append(self._as_listed(entry, case))
             with open_table(self.table, "a") as stream:
                 stream.write(self._line(*self._rows(self.entries[-1:], filled=False)))
             self.bar.update()
@@ -132,8 +146,9 @@ class ResultsWriter:
                 row = paths | {name: case["result"][name] for name in self.measures}
                 row["outlines"] = "corrected" if "corrections" in case else "automatic"
         row |= {"status": status_of(case), "message": message_of(case), "model_version": self.record.model_version}
+        row |= {name: case.get(name) for name in ("source", "scan_in_file")}
         digests = {name: file_digest(row[name]) for name in EDITABLE if name in row}
-        return {"key": case["key"], "stem": stem, "row": row, "digests": digests}
+        return {"key": case["key"], "stem": stem, "row": row, "digests": digests, "doubts": case.get("doubts", [])}
 
     def _as_listed(self, entry: Entry, case: Case) -> Entry:
         """With what this run's inputs say of it, and a key for every column."""
@@ -142,7 +157,11 @@ class ResultsWriter:
         }
         row |= {name: case.get(name) for name in ("source", *self.listed)}
         own_cells = list(case.get("own_columns", {}).items())
-        return entry | {"row": row, "own_columns": own_cells, **{name: case.get(name) for name in ("image", "listed")}}
+        return entry | {
+            "row": row,
+            "own_columns": own_cells,
+            **{name: case.get(name) for name in ("image", "files", "listed")},
+        }
 
     def _rows(self, entries: Sequence[Entry], *, filled: bool) -> list[Row]:
         def own(cells: Mapping[str, str]) -> dict[str, str | None]:

@@ -6,6 +6,7 @@ from monai.transforms import Transform
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.fundus.labels import read_mask
+from eyebundles.fundus.review import OUTLINE_DOUBTS
 from eyebundles.fundus.views import Square, strongest_region
 
 FROM_THE_NETWORK = ("glaucoma_probability", "refer", "referral_threshold", "side", "side_source")
@@ -35,6 +36,7 @@ class UseCorrectedMaskd(Transform):
             if not np.array_equal(strongest_region(region.astype(np.float32)), region)
         ]
         doubts += [] if regions["cup"].any() else ["the corrected mask holds no cup"]
+        doubts += [doubt for doubt in data["automatic"]["doubts"] if doubt not in OUTLINE_DOUBTS]
         result = {name: automatic[name] for name in FROM_THE_NETWORK} | {"device": data["device"]}
         for source, stated in (("list", data["listed"].get("side")), ("header", data["header_side"])):
             if stated and not result["side"]:  # a failed row has none

@@ -16,6 +16,12 @@ from eyebundles.fundus.inferer import MAX_MISFIT, CloseUp
 from eyebundles.fundus.views import Circle, Square, cut_view
 
 MIN_DISC_PX = 45
+# A grader's mask settles these; the other doubts are about the photograph.
+OUTLINE_DOUBTS = UNSURE_PLACE, UNSURE_OUTLINE, NO_CUP = (
+    "the disc's position is uncertain",
+    "the disc's outline is uncertain",
+    "no cup found",
+)
 
 
 @dataclass(frozen=True)
@@ -75,16 +81,16 @@ class ReviewDiscd(Transform):
         if signs.haze > (0.9 if sighting.certainty > 0.5 else 0.5):
             raise InputError("no optic disc found with a clear outline")
         checks = {
-            "the disc's position is uncertain": unsure or close_up.misfit > 2 * MAX_MISFIT,
+            UNSURE_PLACE: unsure or close_up.misfit > 2 * MAX_MISFIT,
             "there may be a second disc": sighting.rival_share > 0.5,
             "the field is too elongated for one eye": max(height, width) > 1.65 * min(height, width),
             "the photograph may lie on its side": down > max(0.18 * max(height, width), 1.5 * across),
-            "the disc's outline is uncertain": vague,
+            UNSURE_OUTLINE: vague,
             "the disc is cut off by the edge of the field": signs.cut_share > 0.03,
             "the disc is overexposed": signs.burnt_share > 0.55,
             "the disc has too few colours, as in a palette image": flat_share(data["image"], close_up.disc) > 0.05,
             "the disc is blurred": signs.detail < 0.008,
             f"the disc is only {diameter_px:.0f} px wide": diameter_px < MIN_DISC_PX,
-            "no cup found": data["result"]["vertical_cdr"] == 0,
+            NO_CUP: data["result"]["vertical_cdr"] == 0,
         }
         return {**data, "doubts": [*(doubt for doubt, holds in checks.items() if holds), *data["doubts"]]}

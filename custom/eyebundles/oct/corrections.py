@@ -16,6 +16,7 @@ from eyebundles.oct.labels import read_checked_surfaces, read_label_volume, surf
 from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import DRUSEN, DrusenRule, drusen_height_px, label_volume
 from eyebundles.oct.placement import given_placement
+from eyebundles.oct.review import FLUID_DOUBT, shape_doubts
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, ordered_surfaces
 from eyebundles.oct.transforms import LoadScand
 
@@ -63,10 +64,12 @@ class UseCorrectedSurfacesd(Transform):
             raise InputError(f"the corrected {kind}: {error.reason}") from error
         if np.isnan(surfaces.bm).all():
             raise InputError(f"the corrected {kind}: no A-scan has both an RPE and BM")
+        doubts += shape_doubts(surfaces, layout, self.grid)
+        doubts += [doubt for doubt in data["automatic"]["doubts"] if doubt.startswith(FLUID_DOUBT)]
         return data | {"pred": surfaces, "notes": [], "doubts": data["doubts"] + doubts}
 
     def _from_lines(self, path: Path, automatic: Surfaces, layout: Layout) -> tuple[Surfaces, list[str]]:
-        """A line that the file lacks stays automatic."""
+        """A line that the file lacks stays automatic, unless the file has replaced the automatic one."""
         with np.load(path, allow_pickle=False) as archive:
             names = [name for name in SURFACE_NAMES if name in archive]
         drawn = read_checked_surfaces(path, layout)

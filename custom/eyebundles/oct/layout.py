@@ -31,6 +31,7 @@ class Layout:
     left_to_right: bool | None = None  # whether B-scans run as a fundus photograph's rows do, if the file says
     is_separate_line: bool = False  # one of several in a radial or cross scan
     spacing_note: str | None = None  # where the file's spacing comes from, unless the file states it
+    spacing_doubt: str | None = None  # why the distance between B-scans may be wrong
 
     @property
     def remarks(self) -> list[str]:

@@ -38,6 +38,8 @@ class LoadScand(Transform):
             source = stack_files(Path(source))
         doubts = stack_doubts(source) if isinstance(source, list) else []
         scan, layout = read_scan(source, data.get("scan_in_file"))
+        if layout.spacing_doubt and self.spacing is None and "bscan_um" not in data.get("spacing", {}):
+            doubts.append(layout.spacing_doubt)
         if self.spacing is not None or "spacing" in data:
             spacing = replace(self.spacing or layout.spacing, **data.get("spacing", {}))
             layout = replace(layout, spacing=spacing, spacing_is_given=True)

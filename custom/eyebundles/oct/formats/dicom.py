@@ -22,16 +22,17 @@ def open_dicom(path: Path) -> list[StoredScan]:
     positions = np.array(_of_frames(header, "PlanePosition", "ImagePositionPatient"), float)
     directions = np.array(_of_frames(header, "PlaneOrientation", "ImageOrientationPatient"), float)
     ends = _of_frames(header, "OphthalmicFrameLocation", "ReferenceCoordinates")
-    raster = Raster.of([[end[1::-1], end[:-3:-1]] for end in ends]) if len(ends) == count else None  # rows come first
+    are_lines = len(ends) == count and all(len(end) == 4 for end in ends)  # a circle has a point for each A-scan
+    raster = Raster.of([[end[1::-1], end[:-3:-1]] for end in ends]) if are_lines else None  # rows come first
     is_raster = (raster is not None or len(ends) < count) and np.allclose(directions, directions[:1], atol=0.02)
 
-    step, note = _first(header, "PixelMeasures", "SpacingBetweenSlices"), None
+    step, doubt = _first(header, "PixelMeasures", "SpacingBetweenSlices"), None
     if count > 1 and len(positions) == count and np.ptp(positions, axis=0).any():
         shift = (positions[-1] - positions[0]) / (count - 1)
         step = np.linalg.norm(shift)
         is_raster &= np.allclose(np.diff(positions, axis=0), shift, atol=0.35 * step)
     elif count > 1 and not step and (step := _first(header, "PixelMeasures", "SliceThickness")):
-        note = "the B-scan spacing is the file's slice thickness, as it states no positions"
+        doubt = "the file states no B-scan positions, so its slice thickness was taken for their spacing"
 
     spacing = plausible_spacing(ascan, depth, step if is_raster else None).for_bscans(count)
     frame_side = {"ImageLaterality": _first(header, "FrameAnatomy", "FrameLaterality")}
@@ -40,7 +41,7 @@ def open_dicom(path: Path) -> list[StoredScan]:
         spacing,
         side=side_of(header) or side_of(frame_side),
         device=device_name(header.get("Manufacturer"), header.get("ManufacturerModelName")),
-        spacing_note=note if is_raster else None,
+        spacing_doubt=doubt if spacing.bscan_um else None,
     )
     if is_raster and spacing.depth_um and len(positions) and len(directions):
         across, down = directions[0].reshape(2, 3)
