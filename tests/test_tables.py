@@ -69,6 +69,11 @@ def test_an_ambiguous_list_names_its_row_and_cause(tmp_path, content, message):
         rows(tmp_path / "a.csv")
 
 
+def test_a_header_in_words(tmp_path):
+    (tmp_path / "a.csv").write_text("Scan,Patient ID,Bscan spacing (µm)\na.nii,007,30", encoding="utf-8")
+    assert rows(tmp_path / "a.csv") == [{"image": "a.nii", "patient": "007", "bscan_spacing_um": "30"}]
+
+
 def test_windows_paths(tmp_path):
     assert listed_path({"image": r".\eyes\a.jpg"}, "image", tmp_path / "a.csv") == tmp_path / "eyes/a.jpg"
     with pytest.raises(InputError, match="Windows drive"):

@@ -31,7 +31,7 @@ def typed_rows(path: Path) -> Iterator[tuple[str, Row, Row]]:
     """Each row's place; its cells that are not empty, by usual name; and all its cells, by their names as typed."""
     with reading(path):
         (_, names), *lines = read_lines(path) or [(1, [])]
-        header = _usual_names([name.lower() for name in names])
+        header = _usual_names([re.sub(r"[\s()_]+", "_", name.lower()).strip("_").replace("µ", "u") for name in names])
         if "image" not in header:
             raise InputError(f"its first row must name the columns, one of them image; found {header}")
         if repeated := [name for name, count in Counter(header).items() if count > 1 and name]:
