@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
@@ -47,3 +48,18 @@ def test_full_size_photographs_agree_with_their_reduced_copies(tmp_path, real_da
     large, small = (eyebundles.glaucoma(paths, tmp_path, progress=False) for paths in (full, reduced))
     assert len(large) == 3
     assert [eye.vertical_cdr for eye in large] == pytest.approx([eye.vertical_cdr for eye in small], abs=0.025)
+
+
+def test_fluid_is_for_review(tmp_path, real_data):
+    results = eyebundles.drusen(real_data / "oct/samples/other-diseases", tmp_path, progress=False)
+    assert [result.status for result in results] == ["review"] * 16
+    assert all("fluid" in result.message for result in results if result.source.name.startswith("DME"))
+
+
+@pytest.mark.parametrize(
+    ("name", "nerve_head"), [("5811898-19", np.s_[:80]), ("5811898-63", np.s_[:60]), ("7915033-2", np.s_[710:])]
+)
+def test_a_nerve_head_that_training_did_not_mark_has_no_surfaces(tmp_path, real_data, name, nerve_head):
+    (result,) = eyebundles.drusen(real_data / f"oct/kermany-training/images/DRUSEN-{name}.jpeg", tmp_path)
+    (bm,) = np.load(result.surfaces)["bm"]
+    assert (np.isnan(bm[nerve_head]).all(), np.isfinite(bm[150:650]).all()) == (True, True)
