@@ -16,10 +16,9 @@ from pathlib import Path
 from correct_labels import write_lists
 from drusen_detection import detection_scores
 
-from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root
+from eyebundles.bundle import BUNDLES, bundle_root
 from eyebundles.errors import SOME_FAILED
 
-BUNDLES = {"glaucoma": GLAUCOMA, "drusen": DRUSEN}
 TEST_SETS = {"glaucoma": ("fundus/refuge-test", "fundus/drishti-test"), "drusen": ("oct/healthy-test",)}
 BONN_PARTS = {"bonn-validation": "0-47", "bonn-test": "48-144"}
 # glibc would otherwise return each large tensor's pages to the system and fault them in again on every step.

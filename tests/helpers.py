@@ -1,4 +1,6 @@
 import csv
+import os
+import socket
 import subprocess
 import sys
 
@@ -41,6 +43,7 @@ def save_dicom(path, pixels, bits=8, **attributes):
     dataset = pydicom.Dataset()
     dataset.SOPClassUID = pydicom.uid.OphthalmicPhotography8BitImageStorage
     dataset.set_pixel_data(pixels, "RGB", bits)
+    dataset.update({"StudyInstanceUID": "1.2.826.0.1.7", "SeriesInstanceUID": "1.2.826.0.1.8", "Modality": "OP"})
     dataset.update(attributes)
     dataset.save_as(path, enforce_file_format=True)
 
@@ -87,9 +90,24 @@ def read_scores(folder):
     return {name: float(value) for name, value in csv.reader((folder / "metrics.csv").read_text().splitlines())}
 
 
-def monai_run(bundle, *configs, cwd=None, **settings):
+def torchrun(*arguments):
+    """Two processes on this computer, over gloo."""
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1"]
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    command += [f"--master_port={free_port()}", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=environment, timeout=600)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def monai_run(bundle, *configs, cwd=None, ranks=False, **settings):
     root = bundle_root(bundle)
     files = [str(root / "configs" / f"{config}.json") for config in configs]
     options = [f"--{name}={value}" for name, value in {"bundle_root": root, "config_file": files, **settings}.items()]
     command = [sys.executable, "-m", "monai.bundle", "run", *options]
+    if ranks:
+        return torchrun(*command[1:])
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)

@@ -122,6 +122,12 @@ def write_dicom(path, voxels, spacing, ends=None, positions=None, change=lambda 
     dataset.set_pixel_data(voxels, "MONOCHROME2", 8)
     dataset.update({"Modality": "OPT", "ImageLaterality": "L", "Manufacturer": "Maker", "ManufacturerModelName": "One"})
     dataset.update({"SpecificCharacterSet": "ISO_IR 100", "PatientName": PATIENT, "PatientID": PATIENT})
+    dataset.update(
+        {
+            f"{part}UID": f"1.2.826.0.1.{n}"
+            for n, part in enumerate(("StudyInstance", "SeriesInstance", "FrameOfReference"))
+        }
+    )
     dataset.SharedFunctionalGroupsSequence = [
         group(
             PixelMeasures={"PixelSpacing": [depth, ascan], "SliceThickness": 0.01},

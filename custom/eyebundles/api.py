@@ -20,6 +20,7 @@ class Result:
     message: str
     mask: Path | None
     overlay: Path | None = None
+    dicom: Path | None = None
     model_version: str
     outlines: Literal["automatic", "corrected"] | None
     device: str | None
@@ -105,14 +106,15 @@ def glaucoma(
     device: str | None = None,
     precision: Precision = "auto",
     overlays: bool = True,
+    dicom: bool = False,
     progress: bool = True,
 ) -> list[GlaucomaResult]:
     """Analyse whole colour fundus photographs, given as files, folders or lists, and write under `output`.
 
     A photograph that cannot be analysed gives a `failed` result; a missing or empty folder raises InputError.
     """
-    rows = _infer(GLAUCOMA, paths, output, weights, device, precision=precision, overlays=overlays, progress=progress)
-    return [GlaucomaResult(**row) for row in rows]
+    settings = {"precision": precision, "overlays": overlays, "dicom": dicom, "progress": progress}
+    return [GlaucomaResult(**row) for row in _infer(GLAUCOMA, paths, output, weights, device, **settings)]
 
 
 def drusen(
@@ -128,6 +130,7 @@ def drusen(
     device: str | None = None,
     precision: Precision = "auto",
     overlays: bool = True,
+    dicom: bool = False,
     progress: bool = True,
 ) -> list[DrusenResult]:
     """Analyse OCT scans, given as files, folders or lists, and write the results under `output`.
@@ -141,6 +144,7 @@ def drusen(
     if spacing is not None:
         spacing = [float(value) for value in (spacing if isinstance(spacing, Iterable) else [spacing])]
     settings = {"stack": stack, "spacing": spacing, "precision": precision, "overlays": overlays, "progress": progress}
+    settings["dicom"] = dicom
     placement = given_placement(side, first_bscan, fovea)  # checked here, as MONAI would evaluate some texts
     settings |= {name: list(value) if name == "fovea" else value for name, value in placement.items()}
     return [DrusenResult(**row) for row in _infer(DRUSEN, paths, output, weights, device, **settings)]

@@ -6,24 +6,25 @@ from typing import Any
 from eyebundles.errors import InputError, root_cause
 
 GLAUCOMA, DRUSEN = "glaucoma_fundus_multitask", "drusen_oct_multidecoder"
+BUNDLES = {"glaucoma": GLAUCOMA, "drusen": DRUSEN}
 
 
 def bundle_root(name: str) -> Path:
-    """A bundle's folder: inside the installed package, or at the top of a checkout."""
+    """A bundle's folder: inside the installed package, around it in a packed bundle, or at the top of a checkout."""
     package = Path(__file__).resolve().parent
-    installed = package / "bundles" / name
-    return installed if installed.is_dir() else package.parents[1] / "bundles" / name
+    places = (package / "bundles" / name, package.parents[1] / name, package.parents[1] / "bundles" / name)
+    return next(filter(Path.is_dir, places), places[-1])
 
 
-def run_configs(name: str, *configs: str, **settings: Any) -> Any:
-    """Run a bundle's configs, such as `train` and `evaluate`, and return MONAI's parser with the built parts.
+def run_configs(name: str | Path, *configs: str, **settings: Any) -> Any:
+    """Run configs of a bundle, given by name or folder, and return MONAI's parser with the built parts.
 
     Give paths as `Path`: MONAI evaluates a string that starts with `$`, `@` or `%`. Unlike `monai.bundle.run`,
     this refuses a setting that the configs lack, leaves logging alone and raises an InputError unwrapped.
     """
     from monai.bundle import ConfigParser  # takes seconds, which `eyebundles --help` should not
 
-    root = bundle_root(name)
+    root = name if isinstance(name, Path) else bundle_root(name)
     parser = ConfigParser()
     parser.read_config([root / "configs" / f"{config}.json" for config in configs])
     parser.read_meta(root / "configs" / "metadata.json")

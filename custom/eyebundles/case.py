@@ -7,6 +7,7 @@
 | `pred` | first the inferer's output, then the mask or surfaces on the input's own grid |
 | `result` | measures by column name, as Python values; None where one could not be measured |
 | `notes`, `doubts` | messages for the user; any doubt makes the status `review` |
+| `uncertainty` | of the outlines, for choosing what to label next; it compares only within a bundle |
 | `failure` | why there is no result; makes the status `failed` |
 | `stored` | the journal's entry, if an earlier run's result still holds |
 | `listed` | what was read from its row in a list, which is also in the case itself |

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from eyebundles import api
+from eyebundles.bundle import BUNDLES, bundle_root
 from eyebundles.errors import SOME_FAILED, InputError
 from eyebundles.settings import PRECISIONS
 
@@ -28,6 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
             command.add_argument("-o", "--output", required=True, metavar="OUT", help="folder for the results")
             command.add_argument("--weights", metavar="FILE", help="a model.pt to use in place of the shipped one")
             command.add_argument("--no-overlays", dest="overlays", action="store_false", help="write no pictures")
+            command.add_argument("--dicom", action="store_true", help="for DICOM inputs, write DICOM results too")
         command.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: cuda if present)")
         command.add_argument(
             "--precision", choices=PRECISIONS, default="auto", help="auto is bfloat16 where it is native"
@@ -76,6 +78,9 @@ def build_parser() -> argparse.ArgumentParser:
     add_tool("register", _register, "register angiograms for pre-training", pairs="a CSV list of image and angiogram")
     runs = {"first": "an evaluation's output folder", "second": "another, on the same list"}
     add_tool("compare", _compare, "test the differences between two evaluations", writes=False, **runs)
+    where = commands.add_parser("where", help="print a bundle's folder, for monai.bundle run", allow_abbrev=False)
+    where.add_argument("bundle", nargs="?", choices=BUNDLES, help="(default: both)")
+    where.set_defaults(tool=_where)
     return parser
 
 
@@ -88,6 +93,10 @@ def _analyse(command: str, options: dict[str, Any]) -> dict[str, str]:
     else:
         results = getattr(api, command)(**options)
     return {str(result.source): result.message for result in results if result.status == "failed"}
+
+
+def _where(bundle: str | None) -> None:
+    print(*(bundle_root(name) for task, name in BUNDLES.items() if bundle in (None, task)), sep="\n")
 
 
 def _import(folder: str, output: str) -> None:

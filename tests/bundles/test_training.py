@@ -131,7 +131,7 @@ def test_in_fine_tuning_the_starting_weights_supply_only_the_missing_labels():
         "has_cup": known,
     }
     batch["glaucoma"] = batch["right_eye"] = torch.tensor([np.nan, 0])
-    completed = Rehearsal(lambda output, batch: batch, shipped, "cpu")(None, batch)
+    completed = Rehearsal(None, shipped, "cpu").completed(batch)
     assert dice(completed["label"][0, 0].numpy() > 0.5, mask[172:428, 272:528] > 0) > 0.9
     assert completed["has_cup"].all()
     assert not completed["label"][1].any()

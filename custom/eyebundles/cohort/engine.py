@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 from ignite.engine import Events
-from monai.data import Dataset
+from monai.data import DataLoader, Dataset
 from monai.engines import IterationEvents, SupervisedEvaluator
 
 from eyebundles.case import Case, is_pending
+from eyebundles.distributed import ShardedBatches, gathered, world_size
 from eyebundles.errors import InputError, root_cause
 from eyebundles.layers import fold_norms
 
@@ -62,33 +63,41 @@ class CaseEvaluator(SupervisedEvaluator):
 
     MONAI's evaluator needs inputs of one size and stops at the first error. Here the inferer takes a list of
     images and returns one prediction for each, and a case that fails keeps its place.
+
+    Several ranks share the batches out. With `gather`, each then sees all cases, so metrics need no reduction.
     """
 
-    def __init__(self, *, postprocessing: Callable[[Case], Case], **kwargs: Any) -> None:
+    def __init__(self, *, postprocessing: Callable[[Case], Case], gather: bool = True, **kwargs: Any) -> None:
+        if world_size() > 1:
+            whole = kwargs["val_data_loader"]
+            batches = ShardedBatches(len(whole.dataset), whole.batch_size)
+            options = {"collate_fn": list, "num_workers": whole.num_workers}
+            kwargs["val_data_loader"] = DataLoader(whole.dataset, batch_sampler=batches, **options)
+        self.gather = gather
         super().__init__(decollate=False, **kwargs)
         self.postprocessing = postprocessing
-        self.add_event_handler(Events.EPOCH_STARTED, self._fold_network)  # weights are loaded by then
+        self.add_event_handler(Events.EPOCH_STARTED, self.fold_network)  # weights are loaded by then
 
     def require_cases(self) -> None:
         if not self.state.epoch_length:
             raise InputError("there is nothing to analyse; give a folder with --dataset_dir")
 
-    def _fold_network(self) -> None:
+    def fold_network(self) -> None:
         self.folded = fold_norms(self.network)
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: list[Case]) -> list[Case]:  # type: ignore[override]
         if readable := [case for case in batchdata if is_pending(case)]:
             try:
-                self._analyse(readable)
+                self.analyse(readable)
             except (RuntimeError, MemoryError):  # one input may have exhausted the memory: find out which
                 for case in readable:
                     with recording_failure(case):
-                        self._analyse([case])
-        self.state.output = batchdata
+                        self.analyse([case])
+        self.state.output = gathered(batchdata) if self.gather else batchdata
         self.fire_event(IterationEvents.MODEL_COMPLETED)
-        return batchdata
+        return self.state.output
 
-    def _analyse(self, cases: list[Case]) -> None:
+    def analyse(self, cases: list[Case]) -> None:
         with torch.inference_mode():
             predictions = self.inferer([case["image"] for case in cases], self.folded)  # type: ignore[arg-type]
         for case, prediction in zip(cases, predictions, strict=True):

@@ -27,6 +27,7 @@ from eyebundles.cohort.journal import (
 )
 from eyebundles.cohort.record import RECORD_NAME, RunRecord, digest, file_digest
 from eyebundles.cohort.report import REPORT_NAME, Report
+from eyebundles.distributed import from_first_rank, gathered, rank
 from eyebundles.errors import SOME_FAILED, InputError
 
 logger = logging.getLogger(__name__)
@@ -76,9 +77,11 @@ class ResultsWriter:
 
     def attach(self, engine: Engine) -> None:
         self.release: Callable[[], None] = lambda: None
-        engine.add_event_handler(Events.STARTED, self._start)
+        if rank() == 0:  # every rank writes its cases' files, and the first one all else
+            engine.add_event_handler(Events.STARTED, self._start)
+            engine.add_event_handler(Events.COMPLETED, self._finish)
+        engine.add_event_handler(Events.STARTED, self._share_cases)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._write_batch)
-        engine.add_event_handler(Events.COMPLETED, self._finish)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
 
     def exit_if_any_failed(self) -> None:
@@ -103,6 +106,12 @@ class ResultsWriter:
         self.entries = []
         self.bar = tqdm(total=len(self.inputs.cases), unit="file", disable=not self.progress)
 
+    def _share_cases(self) -> None:
+        first = from_first_rank(self.inputs.cases)
+        if len(first) != len(self.inputs.cases):
+            raise InputError("the processes found different inputs; they need one shared folder that does not change")
+        self.inputs.cases[:] = first
+
     def _take_stored(self) -> list[Entry]:
         """Marks the cases whose results still hold; a failed one is tried again. Returns all their earlier entries."""
         recipe, earlier = digest([self.record.recipe(), self.columns]), []
@@ -123,7 +132,8 @@ class ResultsWriter:
 
     def _write_batch(self, engine: Engine) -> None:
         cases: list[Case] = engine.state.output  # type: ignore[assignment]
-        for entry in map_in_threads(self._entry, cases):
+        entries = gathered(map_in_threads(self._entry, cases))
+        for entry in entries if rank() == 0 else ():
             case = self.inputs.cases[len(self.entries)]  # as it was found, with paths in place of pixels
             if "stored" not in case:
                 entry["input"] = None

@@ -8,6 +8,7 @@ from ignite.engine import Engine, Events
 
 from eyebundles.case import Case
 from eyebundles.cells import write_cells
+from eyebundles.distributed import rank
 from eyebundles.evaluation.figures import draw_bland_altman, draw_precision_recall, draw_roc
 from eyebundles.evaluation.tables import Scores, summarise
 from eyebundles.fundus.masks import on_photograph, region_probabilities
@@ -46,8 +47,9 @@ class EvaluationWriter:
         self.counts = {name: np.zeros((2, PROBABILITY_BINS), int) for name in REGIONS}
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
-        engine.add_event_handler(Events.COMPLETED, self._write)
+        if rank() == 0:
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
+            engine.add_event_handler(Events.COMPLETED, self._write)
 
     def _collect(self, engine: Engine) -> None:
         for case in engine.state.output:  # type: ignore[union-attr]

@@ -26,12 +26,14 @@ class Rehearsal(nn.Module):
             self.teacher = place(fold_norms(teacher), device)
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
-        return self.loss(output, batch if self.teacher is None else self._completed(batch, self.teacher))
+        return self.loss(output, batch)
 
-    @staticmethod
     @torch.no_grad()
-    def _completed(batch: dict[str, Tensor], teacher: nn.Module) -> dict[str, Tensor]:
-        taught = split_output(teacher(batch["image"]))
+    def completed(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The trainer calls this first, on each rank's own batch."""
+        if self.teacher is None:
+            return batch
+        taught = split_output(self.teacher(batch["image"]))
         background, _, taught_cup = taught.regions.softmax(1).unbind(1)
         disc = torch.where(batch["has_disc"][:, None, None], batch["label"][:, 0], 1 - background)
         cup = torch.where(batch["has_cup"][:, None, None], batch["label"][:, 1], taught_cup.minimum(disc))

@@ -13,6 +13,7 @@ from torch import Tensor
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.fundus.inferer import MAX_MISFIT, CloseUp
+from eyebundles.fundus.measures import CUP
 from eyebundles.fundus.views import Circle, Square, cut_view
 
 MIN_DISC_PX = 45
@@ -93,4 +94,6 @@ class ReviewDiscd(Transform):
             f"the disc is only {diameter_px:.0f} px wide": diameter_px < MIN_DISC_PX,
             NO_CUP: data["result"]["vertical_cdr"] == 0,
         }
-        return {**data, "doubts": [*(doubt for doubt, holds in checks.items() if holds), *data["doubts"]]}
+        doubts = [*(doubt for doubt, holds in checks.items() if holds), *data["doubts"]]
+        haze_of_cup = float(np.sum(np.abs(close_up.logits.softmax(0)[CUP].numpy() - 0.5) < 0.4) / close_up.region.sum())
+        return {**data, "doubts": doubts, "uncertainty": signs.haze + haze_of_cup}

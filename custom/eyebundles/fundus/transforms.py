@@ -14,6 +14,7 @@ from eyebundles.fundus.masks import draw_mask, on_photograph
 from eyebundles.fundus.measures import RimProfile, rim_measures, shape_measures
 from eyebundles.fundus.reading import read_photograph
 from eyebundles.fundus.side import side_in_image
+from eyebundles.label.answers import is_stock_request, stock_answer
 
 
 class LoadFundusd(Transform):
@@ -85,3 +86,10 @@ class Diagnosed(Transform):
         }
         notes = ["the probability is not calibrated"] if math.isnan(threshold) and not math.isnan(probability) else []
         return {**data, "result": data["result"] | result, "notes": notes}
+
+
+class AnswerStockLabeld(Transform):
+    """Under MONAI Label's stock app, turns the case into its answer. Otherwise it changes nothing."""
+
+    def __call__(self, data: Case) -> Case:
+        return stock_answer(data, data["pred"].T, None, ".png") if is_stock_request(data) else data

@@ -5,6 +5,7 @@ from pathlib import Path
 from ignite.engine import Engine, Events
 
 from eyebundles.cells import write_cells
+from eyebundles.distributed import rank
 from eyebundles.evaluation.figures import draw_bland_altman, draw_boxes
 from eyebundles.evaluation.tables import Scores, compare, read_cases, require_same_cases, summarise
 from eyebundles.oct.grid import Grid
@@ -24,8 +25,9 @@ class EvaluationWriter:
         self.rows: list[Scores] = []
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
-        engine.add_event_handler(Events.COMPLETED, self._write)
+        if rank() == 0:
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
+            engine.add_event_handler(Events.COMPLETED, self._write)
 
     def _collect(self, engine: Engine) -> None:
         for case in engine.state.output:  # type: ignore[union-attr]

@@ -1,7 +1,8 @@
 """The compact multi-decoder network (Asgari et al. 2019), with an ILM branch."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,15 +11,15 @@ from torch import Tensor, nn
 from eyebundles.layers import ConvBlock
 
 BRANCHES = ("ilm", "rpe", "bm", "region")
-LISTENS_TO = {"ilm": (), "rpe": ("region",), "bm": ("region",), "region": ("rpe", "bm")}
+LISTENS_TO = {"ilm": [], "rpe": ["region"], "bm": ["region"], "region": ["rpe", "bm"]}
 
 
 def exchange_maps(
-    maps: dict[str, Tensor], listens_to: Mapping[str, Sequence[str]], *, gradient_flow: bool = False
+    maps: dict[str, Tensor], listens_to: dict[str, list[str]], gradient_flow: bool = False
 ) -> dict[str, Tensor]:
     """Each decoder's maps, joined by those of the decoders that it listens to."""
     shared = maps if gradient_flow else {name: own.detach() for name, own in maps.items()}
-    return {name: torch.cat([own, *(shared[other] for other in listens_to[name])], 1) for name, own in maps.items()}
+    return {name: torch.cat([own] + [shared[other] for other in listens_to[name]], 1) for name, own in maps.items()}
 
 
 class UpBlock(nn.Module):
@@ -41,6 +42,8 @@ class DrusenNet(nn.Module):
     (batch, 1, rows, columns) in 0..1, of any size, and returns one map of logits for each branch.
     """
 
+    listens_to: dict[str, list[str]]
+
     def __init__(
         self,
         encoder_widths: Sequence[int] = (16, 32, 48, 64, 96),
@@ -49,13 +52,14 @@ class DrusenNet(nn.Module):
         super().__init__()
         if len(decoder_widths) != len(encoder_widths) - 1:
             raise ValueError(f"{len(encoder_widths)} encoder widths need {len(encoder_widths) - 1} decoder widths")
+        self.listens_to = LISTENS_TO
         self.multiple = 2 ** len(encoder_widths)
         self.encoder = nn.ModuleList(
             nn.Sequential(ConvBlock(inputs, outputs, 6 if inputs == 1 else 3, 2), ConvBlock(outputs, outputs))
             for inputs, outputs in itertools.pairwise((1, *encoder_widths))
         )
         levels = list(zip((encoder_widths[-1], *decoder_widths), encoder_widths[-2::-1], decoder_widths, strict=False))
-        self.decoders = nn.ModuleDict(
+        self.decoders: Any = nn.ModuleDict(
             {
                 branch: nn.ModuleList(
                     UpBlock(inputs * (1 + len(LISTENS_TO[branch]) if level else 1), skip, outputs)
@@ -77,10 +81,13 @@ class DrusenNet(nn.Module):
             features = stage(features).contiguous(memory_format=torch.channels_last)
             skips.append(features)
 
-        maps = dict.fromkeys(BRANCHES, skips.pop())
-        for level, skip in enumerate(reversed(skips)):
-            if level:
-                maps = exchange_maps(maps, LISTENS_TO)
-            maps = {branch: self.decoders[branch][level](maps[branch], skip) for branch in BRANCHES}  # type: ignore[index]
-        logits = torch.cat([self.heads[branch](maps[branch]) for branch in BRANCHES], 1)
+        maps = {branch: skips[-1] for branch in self.listens_to}  # noqa: C420  # TorchScript lacks fromkeys
+        for level in range(len(skips) - 1):
+            inputs = exchange_maps(maps, self.listens_to) if level else maps.copy()
+            for branch, decoder in self.decoders.items():
+                # TorchScript takes no variable index.
+                for index, block in enumerate(decoder):
+                    if index == level:
+                        maps[branch] = block(inputs[branch], skips[-2 - level])
+        logits = torch.cat([head(maps[branch]) for branch, head in self.heads.items()], 1)
         return F.pixel_shuffle(logits, 2)[..., :rows, :columns]

@@ -40,7 +40,7 @@ class ReviewSurfacesd(Transform):
         if (fluid := data["fluid"].sum(1)).max() > MAX_FLUID_PX:
             place = f" in B-scan {fluid.argmax() + 1} of {len(fluid)}" if len(fluid) > 1 else ""
             doubts.append(f"{FLUID_DOUBT}{place}, as in neovascular disease or oedema")
-        return {**data, "doubts": doubts}
+        return {**data, "doubts": doubts, "uncertainty": float(spread[found].mean())}
 
 
 def shape_doubts(surfaces: Surfaces, layout: Layout, grid: Grid) -> list[str]:

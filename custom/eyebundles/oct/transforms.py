@@ -11,6 +11,7 @@ from monai.transforms import Transform
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError
+from eyebundles.label.answers import is_stock_request, stock_answer
 from eyebundles.oct.fovea import find_fovea
 from eyebundles.oct.grid import Grid, prepare_bscan, resample_lines, rescale_rows
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, scan_measures
@@ -21,6 +22,7 @@ from eyebundles.oct.single_drusen import SIZE_CLASSES, single_drusen
 from eyebundles.oct.spacing import HOW_TO_GIVE, parse_spacing
 from eyebundles.oct.stack import stack_doubts, stack_files
 from eyebundles.oct.surfaces import leaps, ordered_surfaces
+from eyebundles.oct.writers import mask_image
 
 CIRCLE_MEASURES = ("drusen_volume_mm3", "drusen_area_mm2", "covered_share")
 NOTED_SHARE = 0.99  # a circle that is covered less is named in the message
@@ -162,3 +164,14 @@ class CountDrusend(Transform):
         sizes = Counter(druse["size_class"] for druse in drusen)
         counts = {f"{size}_drusen_count": None if spacing.ascan_um is None else sizes[size] for size in SIZE_CLASSES}
         return {**data, "drusen": drusen, "result": data["result"] | counts | {"drusen_count": len(drusen)}}
+
+
+class AnswerStockLabeld(Transform):
+    """Under MONAI Label's stock app, turns the case into its answer. Otherwise it changes nothing."""
+
+    def __call__(self, data: Case) -> Case:
+        if not is_stock_request(data):
+            return data
+        mask = mask_image(data)
+        affine = mask.header.get_best_affine() if any(mask.header[f"{form}form_code"] for form in "qs") else None
+        return stock_answer(data, np.asarray(mask.dataobj), affine, ".nii.gz")

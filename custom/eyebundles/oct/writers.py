@@ -34,13 +34,16 @@ def write_regions(case: Case, stem: Path) -> Path | None:
 
 
 def write_mask(case: Case, stem: Path) -> Path:
+    nibabel.save(mask_image(case), path := Path(f"{stem}.nii.gz"))
+    return path
+
+
+def mask_image(case: Case) -> nibabel.Nifti1Image:
     layout = case["layout"]
     labels = label_volume(case["pred"], case["drusen_height"], layout.shape[1]).transpose(np.argsort(layout.axes))
     if layout.header is not None:
         labels = labels.reshape(layout.header.get_data_shape())  # which may lack or add axes of length 1
-    path = Path(f"{stem}.nii.gz")
-    nibabel.save(nibabel.Nifti1Image(labels, None, _header(layout)), path)
-    return path
+    return nibabel.Nifti1Image(labels, None, _header(layout))
 
 
 def _header(layout: Layout) -> nibabel.Nifti1Header:

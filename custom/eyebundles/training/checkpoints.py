@@ -9,6 +9,7 @@ import torch
 from ignite.engine import Engine, Events
 from ignite.handlers import Checkpoint, DiskSaver
 
+from eyebundles.distributed import rank
 from eyebundles.errors import InputError
 from eyebundles.settings import check_switch
 
@@ -77,4 +78,5 @@ class RunCheckpoints:
         self._save({key: value.cpu().contiguous() for key, value in self.network.state_dict().items()}, name)
 
     def _save(self, content: dict[str, Any], name: str) -> None:
-        DiskSaver(self.folder, atomic=True, require_empty=False)(content, name)
+        if rank() == 0:
+            DiskSaver(self.folder, atomic=True, require_empty=False)(content, name)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
+from eyebundles.distributed import rank
+
 
 class TensorBoardCurves:
     """Writes each epoch's losses, learning rates and validation scores.
@@ -17,6 +19,8 @@ class TensorBoardCurves:
         self.validator = validator
 
     def attach(self, engine: Engine) -> None:
+        if rank() > 0:
+            return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
         engine.add_event_handler(Events.COMPLETED, lambda: self.writer.close())

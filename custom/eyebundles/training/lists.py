@@ -1,6 +1,7 @@
 """Lists of labelled cases: reading them, splitting them by patient and weighting their rows."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from torch.utils.data import Sampler
 
 from eyebundles.case import Case
+from eyebundles.distributed import from_first_rank, rank, world_size
 from eyebundles.errors import InputError, reading
 from eyebundles.lists import (
     ANSWERS,
@@ -147,11 +149,12 @@ class EpochSampler(Sampler[int]):
         self.cases = cases
 
     def __len__(self) -> int:
-        return max(1, len(self.cases))
+        return max(1, math.ceil(len(self.cases) / world_size()))
 
     def __iter__(self) -> Iterator[int]:
         _require(self.cases)
-        return iter(torch.randperm(len(self.cases)).tolist())
+        order = from_first_rank(torch.randperm(len(self.cases)).tolist())
+        return iter((order * world_size())[rank() :: world_size()][: len(self)])  # ranks need equally many
 
 
 class ListSampler(Sampler[int]):
@@ -167,7 +170,7 @@ class ListSampler(Sampler[int]):
         positive_share: float = 0.5,
     ) -> None:
         self.weights = sampling_weights(cases, _shares(list_shares), flag, positive_share)
-        self.samples = samples
+        self.samples = math.ceil(samples / world_size())
 
     def __len__(self) -> int:
         return self.samples

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from eyebundles.distributed import mean_gradients, world_size
+
 
 class MultiAdaptiveAdam(torch.optim.Adam):
     """Adam with separate gradients, moments and learning rate for each task; the tasks' updates are summed.
@@ -14,6 +16,9 @@ class MultiAdaptiveAdam(torch.optim.Adam):
     `grad` and state. Schedulers, `state_dict` and `GradScaler` therefore see an ordinary Adam with one group
     per task. An Adam update does not depend on the parameter's value, so applying the groups in turn is Eq. 6.
     `params` may be dictionaries of `params` and `lr_scale`; each task then has a group for each of them.
+
+    Under `torch.distributed`, `backward` averages each task's gradients over the ranks that have its loss. Do not wrap
+    the network in DDP as well, whose hooks these gradients never pass.
 
     >>> weight = torch.nn.Parameter(torch.zeros(()))
     >>> optimizer = MultiAdaptiveAdam([weight], {"loud": 0.1, "quiet": 0.1})
@@ -71,6 +76,11 @@ class MultiAdaptiveAdam(torch.optim.Adam):
                     alias.data = self.shared[index].data  # `Module.to` may have replaced the memory
                     # Autograd may hand out shared or expanded tensors, and GradScaler unscales in place.
                     alias.grad = gradient.clone() if alias.grad is None else alias.grad + gradient
+        if world_size() > 1:
+            for task_aliases in aliases.values():
+                for index in trained:  # a rank without this task's loss takes the others' gradients
+                    task_aliases[index].data = self.shared[index].data
+                mean_gradients([task_aliases[index] for index in trained])
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Apply the summed updates of all tasks that have gradients."""

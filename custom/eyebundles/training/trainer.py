@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
+from eyebundles.distributed import joined, mean_gradients, share, world_size
 from eyebundles.errors import InputError
 from eyebundles.runtime import run_network
 from eyebundles.training.optimizer import MultiAdaptiveAdam
@@ -28,26 +30,37 @@ class MultiTaskTrainer(SupervisedTrainer):
 
     `MultiAdaptiveAdam` gets the losses apart, which MONAI's trainer cannot do; any other optimizer gets their sum
     under `task_weights`. `state.metrics` holds each task's mean loss at the end of an epoch.
+
+    Several ranks each run the network on their own batch and take the losses of the joined one. A step is then exactly
+    one process's, even for a Dice pooled over the batch or for labels that only some ranks have.
     """
 
     def __init__(self, *, task_weights: Mapping[str, float] | None = None, **kwargs: Any) -> None:
         super().__init__(decollate=False, **kwargs)
         self.task_weights = task_weights or {}
         self.epoch_losses: dict[str, list[Tensor]] = {}
+        self.add_event_handler(Events.STARTED, share, self.network)
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
         batch = {key: torch.as_tensor(value).to(self.state.device) for key, value in batchdata.items()}
         self.network.train()
         self.optimizer.zero_grad()
         prediction = self.inferer(batch["image"], self.network)
-        tasks = self.loss_function(prediction, batch)
+        if complete := getattr(self.loss_function, "completed", None):
+            batch = complete(batch)
+        labels = {name: joined(value) for name, value in batch.items() if name != "image"}
+        tasks = self.loss_function(joined(prediction), batch | labels)
         if unknown := self.task_weights.keys() - tasks.keys():
             raise InputError(f"task_weights names {', '.join(sorted(unknown))}; the losses are {', '.join(tasks)}")
         losses = {task: loss for task, loss in tasks.items() if loss is not None}
+        shares = {
+            task: world_size() * loss for task, loss in losses.items()
+        }  # the ranks' parts add up, and are averaged
         if isinstance(self.optimizer, MultiAdaptiveAdam):
-            self.optimizer.backward(losses)
+            self.optimizer.backward(shares)
         elif losses:
-            torch.stack([self.task_weights.get(task, 1) * loss for task, loss in losses.items()]).sum().backward()
+            torch.stack([self.task_weights.get(task, 1) * loss for task, loss in shares.items()]).sum().backward()
+            mean_gradients([parameter for parameter in self.network.parameters() if parameter.requires_grad])
         self.optimizer.step()
         self.state.output = {task: loss.detach() for task, loss in losses.items()}
         self._record_losses()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
@@ -21,8 +21,9 @@ def standardise(views: Tensor) -> Tensor:
 class CompactNet(nn.Module, ABC):
     """Hervella et al.'s design on an ImageNet encoder, held in `stem` and `stages`. Takes RGB in 0..1."""
 
-    stem: nn.Module
-    stages: nn.ModuleList
+    if TYPE_CHECKING:  # TorchScript cannot compile these annotations
+        stem: nn.Module
+        stages: nn.ModuleList
     view_px: int  # the side of the views that it is made for
     disc_diameters: float  # the span of its close-up
     timm_model: str
