@@ -104,3 +104,10 @@ def test_a_source_that_cannot_be_referenced_keeps_its_row(tmp_path):
     assert (line.status, line.dicom, "no DICOM results" in line.message) == ("review", None, True)
     assert (unplaced.mask.exists(), "have no positions" in unplaced.message) == (True, True)
     assert (other.status, other.dicom) == ("ok", None)
+
+
+def test_without_the_extra_the_run_says_so_and_does_not_start(tmp_path, monkeypatch, eye):
+    monkeypatch.setattr("eyebundles.dicom_results.HAS_HIGHDICOM", False)
+    with pytest.raises(eyebundles.InputError, match="dicom extra"):
+        eyebundles.glaucoma(eye.source, tmp_path / "out", dicom=True)
+    assert not (tmp_path / "out").exists()

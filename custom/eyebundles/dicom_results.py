@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from monai.utils import optional_import
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
@@ -21,10 +22,7 @@ from eyebundles.dicom import read_header
 from eyebundles.errors import InputError
 from eyebundles.images import format_suffix
 
-try:
-    import highdicom
-except ImportError as error:
-    raise InputError('DICOM results need: pip install -e ".[dicom]"') from error
+highdicom, HAS_HIGHDICOM = optional_import("highdicom")
 
 SCHEME = "99EYEBUNDLES"  # private, for what the standard has no code for
 UNITS = {
@@ -71,6 +69,8 @@ class DicomResults(ABC):
     procedure: Code
 
     def __init__(self, model_version: str, measures: Sequence[str]) -> None:
+        if not HAS_HIGHDICOM:
+            raise InputError("DICOM results need the dicom extra: pip install highdicom")
         self.model_version = model_version
         self.measures = measures
 

@@ -19,7 +19,7 @@ def open_topcon(path: Path) -> list[StoredScan]:
     try:
         from oct_converter.readers import fda, fds
     except ImportError as error:
-        raise InputError(f'Topcon files need: pip install -e ".[topcon]" ({error})') from error
+        raise InputError(f"Topcon files need the topcon extra: pip install oct-converter ({error})") from error
 
     # OCT-Converter 0.7 calls np.fromstring on bytes, which NumPy 2.3 removed.
     fda.np = fds.np = SimpleNamespace(**{**vars(np), "fromstring": np.frombuffer})
