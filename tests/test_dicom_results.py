@@ -18,6 +18,8 @@ NAMED = {
     "SpecificCharacterSet": "ISO_IR 100",
     "PatientName": f"{PATIENT}^A",
     "PatientID": "007",
+    "PatientSex": "U",
+    "PatientBirthDate": "00000000",
     "ImageLaterality": "R",
 }
 

@@ -41,7 +41,7 @@ def write_studies(folder):
     folder.mkdir()
     eye, scan = drawn_eye()[0], make_phantom((3, 256, 384), (11.5, 3.9, 500))
     for name, image in (("eye", eye), ("clear-eye", eye), ("vague-eye", eye.filter(ImageFilter.GaussianBlur(5)))):
-        image.save(folder / f"{name}.JPG", quality=95)
+        image.save(folder / f"{name}.JPG", quality=95, dpi=(300, 300))
     affine = np.array([[0, -0.5, 0, 3], [0.0039, 0, 0, -2], [0, 0, 0.0115, 1], [0, 0, 0, 1]])
     noise = np.random.default_rng(0).normal(0, 45, scan.voxels.shape)
     for name, voxels in (("scan", scan.voxels), ("clear-scan", scan.voxels), ("vague-scan", scan.voxels + noise)):
@@ -74,7 +74,9 @@ def serving(command, log, **environment):
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
     studies = write_studies(tmp_path_factory.mktemp("ours") / "my studies")
-    with serving([sys.executable, SCRIPTS / "label_server.py", studies], studies.parent / "log") as client:
+    with serving(
+        [sys.executable, SCRIPTS / "label_server.py", studies], studies.parent / "log", TMPDIR=str(studies.parent)
+    ) as client:
         yield client, studies
 
 
@@ -120,9 +122,11 @@ def train(client, model, **settings):
     assert state["status"] == "DONE", "\n".join(state["details"][-25:])
 
 
-def save_label(client, image, path):
+def save_label(client, image, path, **params):
     files = {"label": (path.name, io.BytesIO(path.read_bytes()))}
-    client.put("/datastore/label", params={"image": image, "tag": "final"}, files=files).raise_for_status()
+    client.put(
+        "/datastore/label", params={"image": image, "tag": "final"}, files=files, data={"params": json.dumps(params)}
+    ).raise_for_status()
 
 
 def assert_answers_as_the_command_line(client, studies, task, model, folder):
@@ -149,8 +153,11 @@ def test_what_cannot_be_measured_is_answered_with_the_reason(ours, task):
     answer = infer(ours[0], task, "nothing", "json").raise_for_status().json()
     assert (answer["status"], MEASURES[task][1] in answer) == ("failed", False)
     assert "blank" in answer["message"] or "no retina" in answer["message"]
-    refusal = infer(ours[0], task, "nothing", "image")
-    assert (refusal.status_code, refusal.json()["detail"]) == (422, answer["message"])
+    for output in ({}, {"output": "image"}):
+        upload = {"file": ("upload.png", (ours[1] / "nothing.png").read_bytes())}
+        refusal = ours[0].post(f"/infer/{task}", params=output, files=upload)
+        assert (refusal.status_code, refusal.json()["detail"]) == (422, answer["message"])
+    assert not list(ours[1].parent.glob("*.png"))  # the server's temporary folder
 
 
 def test_another_site_cannot_call(ours, task):
@@ -169,8 +176,12 @@ def test_a_corrected_label_trains_new_weights_beside_the_shipped_ones(ours, task
     digest, before = file_digest(shipped), infer(client, task, image, "json").json()
     path = fetch_mask(client, task, image, tmp_path, result_extension=".nrrd")  # as 3D Slicer asks
     mask = SimpleITK.ReadImage(path)
-    SimpleITK.WriteImage(SimpleITK.GrayscaleDilate(mask, [1, 0, 0][: mask.GetDimension()]), path)
-    save_label(client, image, path)
+    assert mask.GetSpacing() == pytest.approx(SimpleITK.ReadImage(next(studies.glob(f"{image}.*"))).GetSpacing())
+    segments = [{"name": name, "idx": index} for index, name in enumerate(client.get("/info/").json()["labels"], 1)]
+    numbers = {NAMES[task][segment["name"]]: segment["idx"] for segment in segments if segment["name"] in NAMES[task]}
+    mask = SimpleITK.GrayscaleDilate(mask, [1, 0, 0][: mask.GetDimension()])
+    SimpleITK.WriteImage(SimpleITK.ChangeLabel(mask, numbers), path)  # Slicer numbers both models' segments in one run
+    save_label(client, image, path, label_info=segments)
     train(client, task, samples_per_epoch=32)
     trained = studies / f".eyebundles-label/model/{task}.pt"
     after = infer(client, task, image, "json").json()

@@ -16,6 +16,7 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
+from pydicom.valuerep import DA
 
 from eyebundles.case import Case, message_of, status_of
 from eyebundles.dicom import read_header
@@ -160,6 +161,13 @@ def _source(path: Path) -> Dataset:
         raise InputError(f"the file has no {missing[0]}")
     for name in MAY_BE_EMPTY:
         source.setdefault(name, None)
+    if source.PatientSex not in ("M", "F", "O"):  # anonymisers write what highdicom refuses
+        source.PatientSex = None
+    for name in ("PatientBirthDate", "StudyDate"):
+        try:
+            DA(source[name].value)
+        except ValueError:
+            source[name].value = None
     source.setdefault("NumberOfFrames", 1)
     for name in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):  # a photograph has none
         source.setdefault(name, group())

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from eyebundles.errors import InputError
 
 T = TypeVar("T")
+_state = {"joined": False}  # a group of the caller's own does not share our runs out
 
 
 def join() -> None:
@@ -20,16 +21,23 @@ def join() -> None:
         raise InputError("the multi_gpu configs need torchrun, as in: torchrun --nproc_per_node 2 -m monai.bundle run")
     if not dist.is_initialized():
         idist.initialize("nccl" if torch.cuda.is_available() else "gloo")
+    _state["joined"] = True
+
+
+def require_joined() -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > world_size():
+        raise InputError("each process would train alone into one folder; add multi_gpu_train.json to the configs")
 
 
 def leave() -> None:
     if world_size() > 1:
         dist.barrier()
     idist.finalize()
+    _state["joined"] = False
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if _state["joined"] else 1
 
 
 def rank() -> int:
@@ -115,10 +123,12 @@ def share(network: nn.Module) -> None:
                 module.__class__ = JoinedBatchNorm
 
 
+def in_any_group() -> bool:
+    return dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
+
+
 def mean_gradients(parameters: list[Tensor]) -> None:
     """Sets each `grad` to its mean over the ranks that have one, and leaves it None where none has."""
-    if world_size() == 1:
-        return
     own = [torch.zeros_like(part) if part.grad is None else part.grad for part in parameters]
     counts = own[0].new_tensor([part.grad is not None for part in parameters])
     dist.all_reduce(flat := torch.cat([*(gradient.flatten() for gradient in own), counts]))

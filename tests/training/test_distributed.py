@@ -58,3 +58,9 @@ def test_inference_shards_into_one_table_and_resumes(tmp_path, phantom_list):
         assert float(shared["drusen_ascan_share"]) == pytest.approx(float(single["drusen_ascan_share"]), abs=1e-3)
         assert (tmp_path / "two" / shared["mask"]).is_file()
     assert (kept.mask.stat().st_mtime_ns, run.returncode) == (written, 1)
+
+
+def test_training_under_torchrun_needs_the_multi_gpu_config(tmp_path, monkeypatch, phantom_list):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(eyebundles.InputError, match="add multi_gpu_train"):
+        run_configs(DRUSEN, "train", dataset_dir=phantom_list, output_dir=tmp_path)

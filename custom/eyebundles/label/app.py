@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from fastapi import HTTPException
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from monailabel.interfaces.tasks.strategy import Strategy
@@ -16,19 +15,18 @@ from monailabel.interfaces.tasks.train import TrainTask
 from monailabel.tasks.activelearning.random import Random
 
 from eyebundles.bundle import BUNDLES, bundle_root
+from eyebundles.label.masks import for_viewer, label_values
 from eyebundles.label.model import WarmBundle
 from eyebundles.label.training import fine_tune
 
-WANTS_ONLY_THE_MASK = ContextVar("wants_only_the_mask", default=False)
-LOSSLESS_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
+REFUSALS: ContextVar[list[str] | None] = ContextVar("refusals", default=None)  # of a request that needs a mask
 SCORING_SECONDS = 20  # for each request; a viewer would give up on a longer one
 
 
 class Infer(InferTask):
     def __init__(self, bundle: WarmBundle, dimension: int) -> None:
         metadata = json.loads((bundle_root(bundle.name) / "configs/metadata.json").read_text("utf-8"))
-        values = metadata["network_data_format"]["outputs"]["mask"]["channel_def"]
-        labels = {name: int(value) for value, name in values.items() if name != "background"}
+        labels = label_values(bundle_root(bundle.name))
         super().__init__(InferType.SEGMENTATION, labels, dimension, metadata["description"])
         self.bundle = bundle
 
@@ -42,13 +40,7 @@ class Infer(InferTask):
         if "failure" in case:
             return None, answer
         mask = self.bundle.write_mask(case, Path(tempfile.gettempdir(), uuid.uuid4().hex))  # Label removes it
-        if (suffix := request.get("result_extension")) in LOSSLESS_SUFFIXES and not mask.name.endswith(suffix):
-            import SimpleITK
-
-            written, mask = mask, mask.with_name(f"{mask.name}{suffix}")
-            SimpleITK.WriteImage(SimpleITK.ReadImage(written), mask, useCompression=True)
-            written.unlink()
-        return str(mask), answer
+        return str(for_viewer(mask, case["source"], request.get("result_extension"))), answer
 
 
 class Train(TrainTask):
@@ -65,10 +57,14 @@ class Train(TrainTask):
         }
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
-        given = self.config() | request
+        given, items = self.config() | request, []
+        for image in datastore.get_labeled_images():
+            label = datastore.get_label_by_image_id(image, "final"), "final"
+            paths = {"image": datastore.get_image_uri(image), "label": datastore.get_label_uri(*label)}
+            items.append(paths | {"label_info": datastore.get_label_info(*label).get("label_info")})
         return fine_tune(
             bundle_root(self.bundle.name),
-            datastore.datalist(),
+            items,
             self.bundle.trained,
             epochs=int(given["max_epochs"]),
             samples_per_epoch=int(given["samples_per_epoch"]),
@@ -120,6 +116,9 @@ class EyeApp(MONAILabelApp):
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
         answer = super().infer(request, datastore)
-        if answer["file"] is None and WANTS_ONLY_THE_MASK.get():
-            raise HTTPException(422, answer["params"]["message"])
+        if answer["file"] is None and (refusals := REFUSALS.get()) is not None:
+            # An exception would skip Label's removal of an upload, so it gets a file, and `server` swaps the answer.
+            refusals.append(answer["params"]["message"])
+            answer["file"] = str(stand_in := Path(tempfile.gettempdir(), uuid.uuid4().hex))
+            stand_in.touch()
         return answer

@@ -12,16 +12,18 @@ from typing import Any
 from eyebundles.bundle import run_configs
 from eyebundles.cells import write_cells
 from eyebundles.distributed import rank
-from eyebundles.errors import InputError, reading
+from eyebundles.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 
-def fine_tune(root: Path, items: Sequence[Mapping[str, str]], weights: Path, **settings: Any) -> dict[str, Any]:
+def fine_tune(root: Path, items: Sequence[Mapping[str, Any]], weights: Path, **settings: Any) -> dict[str, Any]:
     """Trains from the weights in the bundle at `root`, and replaces `weights` once that has worked.
 
     A folder of studies can hold photographs and scans, so an image that the bundle cannot read is left out.
     """
+    from eyebundles.label.masks import for_training, label_values  # imports ITK, which other training does not need
+
     preprocessing = run_configs(root, "inference", run=[]).get_parsed_content("preprocessing")
     with tempfile.TemporaryDirectory() as name:
         folder, rows = Path(name), []
@@ -31,7 +33,7 @@ def fine_tune(root: Path, items: Sequence[Mapping[str, str]], weights: Path, **s
             except InputError as error:
                 logger.info("Left out: %s", error)
                 continue
-            label = _converted(Path(item["label"]), folder / str(index), is_scan="scan" in case)
+            label = for_training(item, label_values(root), folder / str(index), is_scan="scan" in case)
             rows.append({"image": Path(item["image"]).resolve(), "label": label})
         if not rows:
             raise InputError("no image that this bundle reads has a final label")
@@ -47,23 +49,6 @@ def fine_tune(root: Path, items: Sequence[Mapping[str, str]], weights: Path, **s
     }
 
 
-def _converted(label: Path, stem: Path, *, is_scan: bool) -> Path:
-    """Viewers save labels in formats of their own choice; training reads PNG for photographs and NIfTI for scans."""
-    if label.name.lower().endswith((".nii", ".nii.gz") if is_scan else ".png"):
-        return label.resolve()
-    import SimpleITK
-
-    with reading(label):
-        image, path = (
-            SimpleITK.ReadImage(str(label), SimpleITK.sitkUInt8),
-            stem.with_suffix(".nii" if is_scan else ".png"),
-        )
-        SimpleITK.WriteImage(
-            image if is_scan else SimpleITK.GetImageFromArray(SimpleITK.GetArrayFromImage(image).squeeze()), path
-        )
-    return path
-
-
 def serve_stock_app(
     bundle_root: str | Path, training: Sequence[Any], validation: Sequence[Any], epochs: int, device: Any
 ) -> None:
@@ -73,5 +58,5 @@ def serve_stock_app(
     """
     if "MONAI_LABEL_APP_DIR" in os.environ and training and set(training[0]) == {"image", "label"}:
         root = Path(bundle_root)
-        fine_tune(root, [*training, *validation], root / "models/model.pt", epochs=epochs, device=device)
+        fine_tune(root, [*training, *validation], root / "models/model.pt", epochs=epochs, device=device, seed=rank())
         raise SystemExit(0)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from eyebundles.distributed import mean_gradients, world_size
+from eyebundles.distributed import in_any_group, mean_gradients
 
 
 class MultiAdaptiveAdam(torch.optim.Adam):
@@ -76,7 +76,7 @@ class MultiAdaptiveAdam(torch.optim.Adam):
                     alias.data = self.shared[index].data  # `Module.to` may have replaced the memory
                     # Autograd may hand out shared or expanded tensors, and GradScaler unscales in place.
                     alias.grad = gradient.clone() if alias.grad is None else alias.grad + gradient
-        if world_size() > 1:
+        if in_any_group():
             for task_aliases in aliases.values():
                 for index in trained:  # a rank without this task's loss takes the others' gradients
                     task_aliases[index].data = self.shared[index].data

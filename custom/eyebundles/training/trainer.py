@@ -9,7 +9,7 @@ from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from eyebundles.distributed import joined, mean_gradients, share, world_size
+from eyebundles.distributed import joined, mean_gradients, require_joined, share, world_size
 from eyebundles.errors import InputError
 from eyebundles.runtime import run_network
 from eyebundles.training.optimizer import MultiAdaptiveAdam
@@ -36,6 +36,7 @@ class MultiTaskTrainer(SupervisedTrainer):
     """
 
     def __init__(self, *, task_weights: Mapping[str, float] | None = None, **kwargs: Any) -> None:
+        require_joined()
         super().__init__(decollate=False, **kwargs)
         self.task_weights = task_weights or {}
         self.epoch_losses: dict[str, list[Tensor]] = {}
@@ -60,7 +61,8 @@ class MultiTaskTrainer(SupervisedTrainer):
             self.optimizer.backward(shares)
         elif losses:
             torch.stack([self.task_weights.get(task, 1) * loss for task, loss in shares.items()]).sum().backward()
-            mean_gradients([parameter for parameter in self.network.parameters() if parameter.requires_grad])
+            if world_size() > 1:
+                mean_gradients([parameter for parameter in self.network.parameters() if parameter.requires_grad])
         self.optimizer.step()
         self.state.output = {task: loss.detach() for task, loss in losses.items()}
         self._record_losses()
