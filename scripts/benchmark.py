@@ -79,7 +79,7 @@ def report_task(
     commands = [interfaces(task, bundle, folder, work / "results") for folder in folders]
     for name in commands[0]:
         runs = [[timed(command[name], work) for _ in range(3)] for command in commands]
-        one_s, many_s = (statistics.median(seconds for seconds, _ in run) for run in runs)
+        one_s, many_s = (min(seconds for seconds, _ in run) for run in runs)
         each_ms = 1000 * (many_s - one_s) / ((many - 1) * units_per_file)
         peak_gb = max(peak for _, peak in runs[1])
         print(f"| {task} | {name} | {each_ms:.0f} ms per {unit} | {one_s:.1f} s | {peak_gb:.2f} GB |", flush=True)
@@ -98,8 +98,8 @@ def report_memory(photographs: list[Path], volume: Path, work: Path) -> None:
         for times, path in ((1, volume), (10, work / "tenfold.nii"))
     }
     for name, run in runs.items():
-        seconds, peak_gb = timed(interfaces(*run, work / "results")["command"], work)
-        print(f"| {name} | {peak_gb:.2f} GB | {seconds:.0f} s |", flush=True)
+        _, peak_gb = timed(interfaces(*run, work / "results")["command"], work)
+        print(f"| {name} | {peak_gb:.2f} GB |", flush=True)
 
 
 def decode_ms(path: Path) -> float:
@@ -128,7 +128,7 @@ def main() -> None:
         print(f"{os.cpu_count()} cores; decoding {photographs[0].name} takes {decode_ms(photographs[0]):.0f} ms\n")
         print("| bundle | interface | start-up aside | one file, whole command | peak memory |\n" + "| --- " * 5 + "|")
         report_task("glaucoma", GLAUCOMA, photographs, 101, "photograph", 1, work)
-        report_task("drusen", DRUSEN, [volume], 3, "B-scan", len(read_scan(volume)[0]), work)
+        report_task("drusen", DRUSEN, [volume], 5, "B-scan", len(read_scan(volume)[0]), work)
 
 
 if __name__ == "__main__":
