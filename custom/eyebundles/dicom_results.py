@@ -19,7 +19,7 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import DA
 
 from eyebundles.case import Case, message_of, status_of
-from eyebundles.dicom import read_header
+from eyebundles.dicom import DICOM_SUFFIXES, read_header
 from eyebundles.errors import InputError
 from eyebundles.images import format_suffix
 
@@ -31,7 +31,6 @@ UNITS = {
     "_mm2": "mm2",
     "_mm": "mm",
     "_um": "um",
-    "_area_px": "{pixels}",
     "_px": "{pixels}",
     "_deg": "deg",
 }
@@ -83,7 +82,7 @@ class DicomResults(ABC):
         return {}
 
     def __call__(self, case: Case, folder: Path) -> Path | None:
-        if format_suffix(case["source"]) not in (".dcm", ".dicom"):
+        if format_suffix(case["source"]) not in DICOM_SUFFIXES:
             return None
         with _as_doubt(case):
             source = _source(case["source"])
@@ -115,9 +114,8 @@ class DicomResults(ABC):
         options = {"content_creator_name": "eyebundles^", "omit_empty_frames": False, **self._new_series(9001)}
         shared, frame = source.SharedFunctionalGroupsSequence[0], source.PerFrameFunctionalGroupsSequence[0]
         stated = shared.get("PixelMeasuresSequence") or frame.get("PixelMeasuresSequence")
-        shared.PixelMeasuresSequence = stated or group(
-            PixelSpacing=[1, 1]
-        )  # highdicom needs one; it is taken out again
+        # highdicom needs a spacing; a made-up one is taken out again.
+        shared.PixelMeasuresSequence = stated or group(PixelSpacing=[1, 1])
         segmentation = highdicom.seg.Segmentation([source], self.labels(case), "BINARY", described, **options)
         if not stated:
             segmentation.SharedFunctionalGroupsSequence[0].pop("PixelMeasuresSequence", None)

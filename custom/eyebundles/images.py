@@ -10,6 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from eyebundles.errors import InputError, reading
 
+LOSSLESS_GRID_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")  # what viewers exchange with MONAI Label
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 MAX_PIXELS = 80_000_000
 

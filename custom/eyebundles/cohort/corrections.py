@@ -70,7 +70,8 @@ class CorrectedRun(Inputs):
             for entry in read_entries(self.run, JOURNAL)
             if _identity(entry) in rows
         }
-        self.entries = list(map(self._with_inputs_found, self.entries))
+        origin = Path(os.fsdecode((self.run / ORIGIN).read_bytes()))
+        self.entries = [self._with_inputs_found(entry, origin) for entry in self.entries]
         automatic = {
             (index, content) for index, entry in self.versions.values() for content in entry["digests"].values()
         }
@@ -85,9 +86,8 @@ class CorrectedRun(Inputs):
         logger.info("%d of %d rows have a correction", sum(map(bool, given)), len(given))
         self.cases = list(map(_case, self.entries, given))
 
-    def _with_inputs_found(self, entry: Entry) -> Entry:
-        """The inputs may have moved with the run's folder, or have stayed behind."""
-        origin = Path(os.fsdecode((self.run / ORIGIN).read_bytes()))
+    def _with_inputs_found(self, entry: Entry, origin: Path) -> Entry:
+        """The inputs may have moved with the run's folder, or have stayed behind where it was, at `origin`."""
 
         def found(path: Any) -> Any:
             if not isinstance(path, Path):

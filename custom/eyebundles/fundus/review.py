@@ -30,6 +30,7 @@ class DiscSigns:
     """What the close-up says about its own quality."""
 
     haze: float  # area that is neither clearly disc nor clearly not, over the disc's area
+    cup_haze: float  # the same for the cup, also over the disc's area
     cut_share: float  # of the disc's surround that lies outside the field of view
     burnt_share: float  # of the disc whose green is saturated
     detail: float  # mean Laplacian in the disc over its brightness; vessels give about 0.025
@@ -38,12 +39,13 @@ class DiscSigns:
     @classmethod
     def of(cls, case: Case) -> "DiscSigns":
         close_up: CloseUp = case["look"]
-        disc, background = close_up.region, close_up.logits.softmax(0)[0].numpy()
+        disc, unclear = close_up.region, np.abs(close_up.logits.softmax(0).numpy() - 0.5) < 0.4
         red, green, blue = view = cut_view(case["image"], close_up.square, len(disc)).numpy()
         brightness = np.pad(view.max(0), 2)
         surround = ndimage.maximum_filter(np.pad(disc, 2), 5) & ~np.pad(disc, 2)
         return cls(
-            haze=float(np.sum(np.abs(background - 0.5) < 0.4) / disc.sum()),
+            haze=float(unclear[0].sum() / disc.sum()),
+            cup_haze=float(unclear[CUP].sum() / disc.sum()),
             cut_share=float(np.mean(brightness[surround] < 0.12 * np.median(view.max(0)[disc]))),
             burnt_share=float(np.mean(green[disc] > 0.98)),
             detail=float(np.abs(ndimage.gaussian_laplace(green, 1))[disc].mean() / max(green[disc].mean(), 1e-3)),
@@ -95,5 +97,4 @@ class ReviewDiscd(Transform):
             NO_CUP: data["result"]["vertical_cdr"] == 0,
         }
         doubts = [*(doubt for doubt, holds in checks.items() if holds), *data["doubts"]]
-        haze_of_cup = float(np.sum(np.abs(close_up.logits.softmax(0)[CUP].numpy() - 0.5) < 0.4) / close_up.region.sum())
-        return {**data, "doubts": doubts, "uncertainty": signs.haze + haze_of_cup}
+        return {**data, "doubts": doubts, "uncertainty": signs.haze + signs.cup_haze}

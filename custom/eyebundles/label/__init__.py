@@ -1,1 +1,1 @@
-"""MONAI Label: our own app, and what its stock `monaibundle` app needs. Only `app` and `server` import Label."""
+"""MONAI Label: our own app, and what its stock `monaibundle` app needs. `app`, `server` and `__main__` need Label."""

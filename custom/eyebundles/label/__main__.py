@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from eyebundles.cohort.inputs import OUTPUT_MARKER
-from eyebundles.images import IMAGE_SUFFIXES
+from eyebundles.images import IMAGE_SUFFIXES, LOSSLESS_GRID_SUFFIXES
 
 APP_FOLDER = ".eyebundles-label"  # in the studies' folder, so that weights trained on one study stay with it
 MAIN = "from eyebundles.label.app import EyeApp\n"
@@ -27,7 +27,7 @@ def main() -> None:
         (studies / name / OUTPUT_MARKER).touch()  # labels are no inputs for the command line
     (studies / APP_FOLDER / "main.py").write_text(MAIN)
 
-    suffixes = [*IMAGE_SUFFIXES, ".nii.gz", ".nii", ".nrrd", ".mha"]
+    suffixes = [*IMAGE_SUFFIXES, *LOSSLESS_GRID_SUFFIXES]
     os.environ["MONAI_LABEL_DATASTORE_FILE_EXT"] = json.dumps([f"*{s}" for end in suffixes for s in (end, end.upper())])
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # training runs `python`
     options = {"app": studies / APP_FOLDER, "studies": studies, "host": "127.0.0.1", "port": arguments.port}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eyebundles.case import Case, message_of, status_of
+from eyebundles.images import LOSSLESS_GRID_SUFFIXES
 
 
 def as_json(case: Case) -> dict[str, Any]:
@@ -28,6 +29,6 @@ def is_stock_request(case: Case) -> bool:
 def stock_answer(case: Case, mask: np.ndarray, affine: np.ndarray | None, suffix: str) -> Case:
     """`mask` is in ITK's order of axes. Left alone, Label would answer a JPEG with a lossy JPEG."""
     asked = case.get("result_extension")
-    suffix = asked if asked in (".nii", ".nii.gz", ".nrrd", ".mha") else suffix
+    suffix = asked if asked in LOSSLESS_GRID_SUFFIXES else suffix
     answer = {"pred": mask, "mask": mask, "pred_meta_dict": {"affine": affine}, "result_extension": suffix}
     return case | answer | {"result": as_json(case)}

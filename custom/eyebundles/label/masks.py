@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK
 
 from eyebundles.errors import InputError, reading
-from eyebundles.images import IMAGE_SUFFIXES, format_suffix
+from eyebundles.images import IMAGE_SUFFIXES, LOSSLESS_GRID_SUFFIXES, format_suffix
 
 
 def label_values(root: Path) -> dict[str, int]:
@@ -20,7 +20,7 @@ def label_values(root: Path) -> dict[str, int]:
 
 def for_viewer(mask: Path, source: Path, asked: str | None) -> Path:
     """The mask in the format that was asked for, if that is lossless. ITK takes a picture's DPI for its spacing."""
-    suffix = asked if asked in (".nii", ".nii.gz", ".nrrd", ".mha") else format_suffix(mask)
+    suffix = asked if asked in LOSSLESS_GRID_SUFFIXES else format_suffix(mask)
     is_picture = format_suffix(source) in IMAGE_SUFFIXES
     if suffix == format_suffix(mask) and (suffix == ".png" or not is_picture):
         return mask

@@ -7,6 +7,7 @@ from typing import Any
 from eyebundles.bundle import run_configs
 from eyebundles.case import Case
 from eyebundles.cohort.engine import recording_failure
+from eyebundles.dicom import DICOM_SUFFIXES
 from eyebundles.images import format_suffix
 from eyebundles.label.answers import as_json
 
@@ -33,7 +34,7 @@ class WarmBundle:
         with self.lock:
             part = self.parts()
             case: Case = {"source": path, "image": path}
-            if format_suffix(path) in (".dcm", ".dicom"):
+            if format_suffix(path) in DICOM_SUFFIXES:
                 case["failure"] = "MONAI Label's environment cannot read DICOM; use the eyebundles command"
             else:
                 with recording_failure(case):

@@ -53,7 +53,7 @@ class UseCorrectedSurfacesd(Transform):
         ((kind, path),), layout = data["corrections"].items(), data["layout"]
         stored = data["automatic"]["row"]["surfaces"]
         if stored is None or "surfaces" in edited_files(data["automatic"]):
-            automatic = Surfaces(*np.full((3, *layout.shape[::2]), np.nan, np.float32))
+            automatic = Surfaces.absent(layout.shape[::2])
         else:
             with reading(stored):
                 automatic = read_checked_surfaces(stored, layout)

@@ -43,7 +43,7 @@ class LoadSurfaceLabeld(Transform):
 
     def _read(self, path: Path | None, layout: Layout) -> Surfaces:
         if path is None:
-            return Surfaces(*np.full((3, *layout.shape[::2]), np.nan, np.float32))
+            return Surfaces.absent(layout.shape[::2])
         if path.name.lower().endswith(NIFTI_SUFFIXES):
             labels, spacing = read_label_volume(path, layout)
             return surfaces_of_labels(

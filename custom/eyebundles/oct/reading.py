@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from eyebundles.cohort.inputs import Contents
+from eyebundles.dicom import DICOM_SUFFIXES
 from eyebundles.errors import InputError, reading
 from eyebundles.images import format_suffix
 from eyebundles.oct.brightness import on_display_scale
@@ -18,7 +19,7 @@ from eyebundles.oct.layout import Layout, StoredScan
 OPENERS = {  # imported on use, as some are slow to import
     **dict.fromkeys((".nii", ".nii.gz"), "grids.open_nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "grids.open_itk"),
-    **dict.fromkeys((".dcm", ".dicom"), "dicom.open_dicom"),
+    **dict.fromkeys(DICOM_SUFFIXES, "dicom.open_dicom"),
     **dict.fromkeys((".fda", ".fds"), "topcon.open_topcon"),
     **{f".{name}": f"heidelberg.open_{name}" for name in ("vol", "xml", "e2e")},
     ".img": "zeiss.open_img",

@@ -27,7 +27,7 @@ STATISTICS = {
 
 def predicted(case: Case) -> Surfaces:
     """Absent everywhere in a failed scan."""
-    return case.get("pred") or Surfaces(*np.full((3, *case["label"].bm.shape), np.nan))
+    return case.get("pred") or Surfaces.absent(case["label"].bm.shape)
 
 
 def line_errors(case: Case, name: str, offset_px: float = 0) -> np.ndarray:

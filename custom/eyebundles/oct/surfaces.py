@@ -22,6 +22,10 @@ class Surfaces:
     rpe: np.ndarray
     bm: np.ndarray
 
+    @classmethod
+    def absent(cls, shape: tuple[int, ...]) -> "Surfaces":
+        return cls(*np.full((3, *shape), np.nan, np.float32))
+
     @property
     def thickness_px(self) -> np.ndarray:
         return self.bm - self.ilm

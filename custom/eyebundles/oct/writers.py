@@ -58,9 +58,8 @@ def _header(layout: Layout) -> nibabel.Nifti1Header:
         header["pixdim"][1:4], header["xyzt_units"] = source["pixdim"][1:4], source["xyzt_units"]
         affine = source.get_best_affine()
         affine[:3] *= UNITS_UM[source.get_xyzt_units()[0]][0] / 1000
-    if layout.spacing_is_given or (
-        source is None and layout.spacing.depth_um
-    ):  # the directions and origin stay the input's
+    if layout.spacing_is_given or (source is None and layout.spacing.depth_um):
+        # The directions and origin stay the input's.
         spacings_um = (layout.spacing.bscan_um, layout.spacing.depth_um, layout.spacing.ascan_um)
         zooms_mm = [(spacings_um[index] or 1000) / 1000 for index in np.argsort(layout.axes)]  # 1 stands for unknown
         affine[:3, :3] *= zooms_mm / nibabel.affines.voxel_sizes(affine)
