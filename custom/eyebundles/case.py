@@ -10,6 +10,7 @@
 | `uncertainty` | of the outlines, for choosing what to label next; it compares only within a bundle |
 | `failure` | why there is no result; makes the status `failed` |
 | `stored` | the journal's entry, if an earlier run's result still holds |
+| `entry` | its entry for the journal, once its files are written |
 | `listed` | what was read from its row in a list, which is also in the case itself |
 | `own_columns` | the cells of its row in a list, by the names that the user typed |
 """

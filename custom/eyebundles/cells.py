@@ -14,6 +14,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def relative(path: Path, folder: Path) -> str:
+    if (text := str(path)).startswith(inside := f"{folder}{os.sep}") and ".." not in text:  # far quicker
+        return text[len(inside) :].replace(os.sep, "/")
     return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
 
 

@@ -1,12 +1,15 @@
-"""Telling a file's format and opening ordinary image files, for both modalities."""
+"""Telling a file's format and opening and saving ordinary image files, for both modalities."""
 
 import io
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from PIL import Image, UnidentifiedImageError
+import numpy as np
+from isal import isal_zlib
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from eyebundles.errors import InputError, reading
 
@@ -59,3 +62,13 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
 def page_count(image: Image.Image) -> int:
     """Pages in the file. A camera JPEG's extra frames are previews, so they do not count."""
     return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
+def save_labels(path: Path, labels: np.ndarray) -> None:
+    """An 8-bit grey PNG without filters. On a photograph's nearly empty mask, Pillow takes ten times as long."""
+    header = struct.pack(">IIBBBBB", *labels.shape[::-1], 8, 0, 0, 0, 0)
+    lines = np.pad(labels, [(0, 0), (1, 0)]).astype(np.uint8, order="C", copy=False)  # each starts with its filter
+    with path.open("wb") as stream:
+        stream.write(b"\x89PNG\r\n\x1a\n")
+        for name, content in ((b"IHDR", header), (b"IDAT", isal_zlib.compress(lines.data, 1)), (b"IEND", b"")):
+            PngImagePlugin.putchunk(stream, name, content)

@@ -1,8 +1,9 @@
-"""The convolution block that both networks are built from, and its folded form for inference."""
+"""The layers that the networks are built from, and their folded form for inference."""
 
 import copy
 
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 
@@ -15,6 +16,11 @@ class ConvBlock(nn.Sequential):
             nn.BatchNorm2d(outputs),
             nn.ReLU(inplace=True) if relu else nn.Identity(),
         )
+
+
+class GeluLinear(nn.Linear):
+    def forward(self, features: Tensor) -> Tensor:
+        return F.gelu(F.linear(features, self.weight, self.bias))
 
 
 def fold_norms(network: nn.Module) -> nn.Module:

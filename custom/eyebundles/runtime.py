@@ -26,6 +26,17 @@ def place(network: nn.Module, device: torch.device | str) -> nn.Module:
     return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a GPU goes through pinned memory, so that the host does not wait for it."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -35,10 +46,10 @@ def has_native_bfloat16(device: torch.device) -> bool:
 def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
     """The network's float32 output on its own device. `auto` computes in bfloat16 where the hardware has it."""
     check_precision(precision)
-    device = next(network.parameters()).device
+    device = device_of(network)
     reduced = precision == "bfloat16" or (precision == "auto" and has_native_bfloat16(device))
     with torch.autocast(device.type, dtype=torch.bfloat16, enabled=reduced):
-        return network(batch.to(device, memory_format=torch.channels_last)).float()
+        return network(to_device(batch, device)).float()
 
 
 def read_weights(path: str | Path) -> dict[str, Tensor]:

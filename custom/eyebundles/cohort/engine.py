@@ -1,8 +1,7 @@
 """The dataset and Ignite engine that keep one bad input from stopping the others."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +11,11 @@ from monai.data import DataLoader, Dataset
 from monai.engines import IterationEvents, SupervisedEvaluator
 
 from eyebundles.case import Case, is_pending
-from eyebundles.distributed import ShardedBatches, gathered, world_size
+from eyebundles.distributed import ShardedBatches, gathered
 from eyebundles.errors import InputError, root_cause
-from eyebundles.layers import fold_norms
+from eyebundles.fused import for_inference
+from eyebundles.memory import keeping_freed_memory
+from eyebundles.threads import map_in_threads
 
 logger = logging.getLogger(__name__)
 
@@ -35,20 +36,8 @@ def recording_failure(case: Case, passing: tuple[type[Exception], ...] = ()) -> 
             case["failure"] = f"unexpected error: {type(cause).__name__}: {cause}"
 
 
-def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """Map in order, on as many threads as torch uses. Image codecs release the GIL, so files overlap well."""
-    workers = min(len(items), torch.get_num_threads())
-    if workers < 2:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, items))
-
-
 class CaseDataset(Dataset):
     """A MONAI dataset that returns a failed case where its transform raises."""
-
-    def __getitems__(self, indices: list[int]) -> list[Case]:
-        return map_in_threads(self._transform, indices)
 
     def _transform(self, index: int) -> Case:
         case = dict(self.data[index])
@@ -64,38 +53,70 @@ class CaseEvaluator(SupervisedEvaluator):
     MONAI's evaluator needs inputs of one size and stops at the first error. Here the inferer takes a list of
     images and returns one prediction for each, and a case that fails keeps its place.
 
+    Up to `workers` threads each take a batch from its files through `case_handlers`; the loader only names the
+    batches. Events fire on the calling thread, in order.
+
     Several ranks share the batches out. With `gather`, each then sees all cases, so metrics need no reduction.
     """
 
-    def __init__(self, *, postprocessing: Callable[[Case], Case], gather: bool = True, **kwargs: Any) -> None:
-        if world_size() > 1:
-            whole = kwargs["val_data_loader"]
-            batches = ShardedBatches(len(whole.dataset), whole.batch_size)
-            options = {"collate_fn": list, "num_workers": whole.num_workers}
-            kwargs["val_data_loader"] = DataLoader(whole.dataset, batch_sampler=batches, **options)
+    def __init__(
+        self,
+        *,
+        val_data_loader: DataLoader,
+        postprocessing: Callable[[Case], Case],
+        workers: int = 4,
+        gather: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        self.dataset: Any = val_data_loader.dataset
+        self.batches = ShardedBatches(len(self.dataset), val_data_loader.batch_size or 1)
+        self.workers = workers
         self.gather = gather
-        super().__init__(decollate=False, **kwargs)
+        self.case_handlers: list[Callable[[Case], None]] = []  # each is called on a worker, with a finished case
+        self.finished: Generator[list[Case], None, None] | None = None
+        super().__init__(val_data_loader=self.batches, decollate=False, **kwargs)
         self.postprocessing = postprocessing
         self.add_event_handler(Events.EPOCH_STARTED, self.fold_network)  # weights are loaded by then
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        self.finished = map_in_threads(self._finish_batch, self.batches, min(self.workers, len(self.batches)))
+        with keeping_freed_memory():
+            try:
+                super().run(global_epoch)
+            finally:
+                self.stop_workers()
+
+    def stop_workers(self) -> None:
+        if self.finished is not None:
+            self.finished.close()
 
     def require_cases(self) -> None:
         if not self.state.epoch_length:
             raise InputError("there is nothing to analyse; give a folder with --dataset_dir")
 
     def fold_network(self) -> None:
-        self.folded = fold_norms(self.network)
+        self.folded = for_inference(self.network)
 
-    def _iteration(self, engine: SupervisedEvaluator, batchdata: list[Case]) -> list[Case]:  # type: ignore[override]
-        if readable := [case for case in batchdata if is_pending(case)]:
+    def _iteration(self, engine: SupervisedEvaluator, batchdata: Any) -> list[Case]:  # type: ignore[override]
+        assert self.finished is not None
+        self.state.batch = self.state.output = None  # frees the last batch while the next is awaited
+        self.state.batch = cases = next(self.finished)
+        self.state.output = gathered(cases) if self.gather else cases
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return self.state.output
+
+    def _finish_batch(self, indices: list[int]) -> list[Case]:
+        cases = list(map_in_threads(self.dataset.__getitem__, indices, len(indices)))
+        if readable := [case for case in cases if is_pending(case)]:
             try:
                 self.analyse(readable)
             except (RuntimeError, MemoryError):  # one input may have exhausted the memory: find out which
                 for case in readable:
                     with recording_failure(case):
                         self.analyse([case])
-        self.state.output = gathered(batchdata) if self.gather else batchdata
-        self.fire_event(IterationEvents.MODEL_COMPLETED)
-        return self.state.output
+        for handler in self.case_handlers:
+            list(map_in_threads(handler, cases, len(cases)))
+        return cases
 
     def analyse(self, cases: list[Case]) -> None:
         with torch.inference_mode():

@@ -5,6 +5,7 @@ import json
 import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,11 @@ def file_digest(path: Path) -> str:
         while block := stream.read(1 << 20):
             content.update(block)
     return content.hexdigest()
+
+
+@cache
+def _code_digest() -> str:
+    return digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
 
 
 def described(part: Any) -> Any:
@@ -70,9 +76,8 @@ class RunRecord:
 
     def recipe(self) -> dict[str, Any]:
         """All that changes a result by more than rounding. The code can change between versions, so it is hashed."""
-        sources = sorted(Path(__file__).parents[1].rglob("*.py"))
         kept = {name: value for name, value in vars(self).items() if name != "device"}
-        return kept | {"code_sha256": digest([file_digest(path) for path in sources])}
+        return kept | {"code_sha256": _code_digest()}
 
     def as_json(self) -> str:
         installed = {

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from eyebundles.case import Case, message_of, status_of
 from eyebundles.cells import csv_line, open_table, replacing
-from eyebundles.cohort.engine import map_in_threads, recording_failure
+from eyebundles.cohort.engine import CaseEvaluator, recording_failure
 from eyebundles.cohort.folder import claim, holds_other_lines, keep_as_earlier
 from eyebundles.cohort.inputs import Inputs
 from eyebundles.cohort.journal import (
@@ -75,13 +75,14 @@ class ResultsWriter:
         self.entries: list[Entry] = []
         self.rows: list[Row] = []
 
-    def attach(self, engine: Engine) -> None:
+    def attach(self, engine: CaseEvaluator) -> None:
         self.release: Callable[[], None] = lambda: None
         if rank() == 0:  # every rank writes its cases' files, and the first one all else
             engine.add_event_handler(Events.STARTED, self._start)
             engine.add_event_handler(Events.COMPLETED, self._finish)
         engine.add_event_handler(Events.STARTED, self._share_cases)
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._write_batch)
+        engine.case_handlers.append(self._write_files)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._write_rows)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
 
     def exit_if_any_failed(self) -> None:
@@ -130,9 +131,9 @@ class ResultsWriter:
                 case["stem"] = entry["stem"] + "-again" * bool(edited_files(entry))  # a grader's work stays
         return earlier
 
-    def _write_batch(self, engine: Engine) -> None:
+    def _write_rows(self, engine: Engine) -> None:
         cases: list[Case] = engine.state.output  # type: ignore[assignment]
-        entries = gathered(map_in_threads(self._entry, cases))
+        entries = gathered([case["entry"] for case in cases])
         for entry in entries if rank() == 0 else ():
             case = self.inputs.cases[len(self.entries)]  # as it was found, with paths in place of pixels
             if "stored" not in case:
@@ -145,9 +146,10 @@ class ResultsWriter:
                 stream.write(self._line(*self._rows(self.entries[-1:], filled=False)))
             self.bar.update()
 
-    def _entry(self, case: Case) -> Entry:
-        if "stored" in case:
-            return case["stored"]
+    def _write_files(self, case: Case) -> None:
+        case["entry"] = case.get("stored") or self._new_entry(case)
+
+    def _new_entry(self, case: Case) -> Entry:
         row: Row = {}
         stem = case.get("stem") or f"{case['source'].name[:40]}-{case['key'][:12]}"
         if "failure" not in case:
@@ -201,7 +203,8 @@ class ResultsWriter:
         summary += f", {self.inputs.skipped} other files skipped" + (f"; {kept} results were kept" if kept else "")
         logger.info("%s: %s and %s", summary, self.table, REPORT_NAME)
 
-    def _abandon(self, _: Engine, error: BaseException) -> None:
+    def _abandon(self, engine: CaseEvaluator, error: BaseException) -> None:
+        engine.stop_workers()  # none may write once the folder is free
         self.release()
         raise error
 

@@ -6,8 +6,9 @@ from monai.transforms import Transform
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.fundus.labels import read_mask
+from eyebundles.fundus.regions import bounding_box, strongest_region
 from eyebundles.fundus.review import OUTLINE_DOUBTS
-from eyebundles.fundus.views import Square, strongest_region
+from eyebundles.fundus.views import Square
 
 FROM_THE_NETWORK = ("glaucoma_probability", "refer", "referral_threshold", "side", "side_source")
 DISC_DIAMETERS = 2  # the side of the close-up in the overlay
@@ -24,12 +25,12 @@ class UseCorrectedMaskd(Transform):
             mask = read_mask(data["corrections"]["mask"], frame.shape)
         except InputError as error:
             raise InputError(f"the corrected mask {error.reason}") from error
-        rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-        if not rows.size:
+        box = bounding_box(mask)
+        if not mask[box].size:
             raise InputError("the corrected mask holds no disc")
-        row, column = ((axis[0] + axis[-1] + 1) / 2 / frame.scale for axis in (rows, columns))
-        side = DISC_DIAMETERS * (1 + max(np.ptp(rows), np.ptp(columns))) / frame.scale
-        regions = {"disc": mask > 0, "cup": mask > 1}
+        row, column = ((axis.start + axis.stop) / 2 / frame.scale for axis in box)
+        side = DISC_DIAMETERS * max(mask[box].shape) / frame.scale
+        regions = {"disc": mask[box] > 0, "cup": mask[box] > 1}
         doubts = [
             f"the corrected {name} has holes or stray pixels, which count as drawn"
             for name, region in regions.items()

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from eyebundles.errors import InputError
+from eyebundles.fundus.regions import bounding_box, dilated, eroded
 
 SURVEY_SIDE_PX = 128
 MIN_CHROMA = 5  # of 255; JPEG noise on a grey or black area stays below it
@@ -19,13 +20,14 @@ def find_field(pixels: np.ndarray) -> tuple[slice, slice]:
     step = max(1, min(pixels.shape[:2]) // SURVEY_SIDE_PX)
     survey = pixels[step // 2 :: step, step // 2 :: step]
     chroma = _chroma(survey)
-    field = ndimage.binary_opening(chroma > max(MIN_CHROMA, 0.15 * np.percentile(chroma, 95)), iterations=2)
+    field = dilated(eroded(chroma > max(MIN_CHROMA, 0.15 * np.percentile(chroma, 95)), 2), 2)
     if field.mean() < 0.03:
         raise InputError("not a colour fundus photograph: it is blank or has no colour")
-    parts, _ = ndimage.label(field)
-    areas = np.bincount(parts.ravel())[1:]
-    field = np.isin(parts, 1 + np.flatnonzero(areas > 0.1 * areas.max()))
-    rows, columns = ndimage.find_objects(field.astype(np.uint8))[0]
+    parts, count = ndimage.label(field)
+    if count > 1:
+        areas = np.bincount(parts.ravel())[1:]
+        field = np.isin(parts, 1 + np.flatnonzero(areas > 0.1 * areas.max()))
+    rows, columns = bounding_box(field)
     return slice(rows.start * step, rows.stop * step), slice(columns.start * step, columns.stop * step)
 
 
@@ -40,4 +42,4 @@ def darken_margins(pixels: np.ndarray) -> np.ndarray:
         return pixels
     parts, _ = ndimage.label(is_margin(pixels))
     margin = np.isin(parts, parts[corners][parts[corners] > 0])
-    return pixels * ~ndimage.binary_dilation(margin, iterations=2)[..., None]
+    return pixels * ~dilated(margin, 2)[..., None]

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from eyebundles.fundus.calibration import Calibration
 from eyebundles.fundus.networks.output import mirror_output, split_output
-from eyebundles.fundus.views import Circle, Square, cut_view, strongest_region
-from eyebundles.runtime import run_network
+from eyebundles.fundus.regions import strongest_region
+from eyebundles.fundus.views import Circle, Square, cut_bytes
+from eyebundles.runtime import device_of, run_network, to_device
 
 FAINTEST_PEAK = 0.05
 MAX_MISFIT = 0.12  # about what training misplaces and mis-sizes a close-up by
@@ -112,8 +113,9 @@ class TwoLookInferer(Inferer):
         return list(map(sighting_of, 1 - regions.softmax(1)[:, 0].numpy(), squares))
 
     def _look(self, images: Sequence[Tensor], squares: Sequence[Square], network: nn.Module, mirror: bool) -> Tensor:
-        views = torch.stack([cut_view(*pair, self.view_px) for pair in zip(images, squares, strict=True)])
-        output = run_network(network, views, self.precision)
-        if mirror:
-            output = (output + mirror_output(run_network(network, views.flip(-1), self.precision))) / 2
-        return output.cpu().contiguous()
+        views = torch.stack([cut_bytes(*pair, self.view_px) for pair in zip(images, squares, strict=True)])
+        views = to_device(views.contiguous(), device_of(network)).float().div_(255)
+        if not mirror:
+            return run_network(network, views, self.precision).cpu().contiguous()
+        output, mirrored = run_network(network, torch.cat([views, views.flip(-1)]), self.precision).chunk(2)
+        return ((output + mirror_output(mirrored)) / 2).cpu().contiguous()

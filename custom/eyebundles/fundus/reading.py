@@ -89,4 +89,5 @@ def _reduce(image: Image.Image, working_side_px: int) -> Photograph:
     remaining = scale // round(width / image.width)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return Photograph(np.array(image.convert("RGB").reduce(remaining)), Frame((height, width), scale))
+    image = image if image.mode == "RGB" else image.convert("RGB")  # both would copy it for nothing
+    return Photograph(np.array(image.reduce(remaining) if remaining > 1 else image), Frame((height, width), scale))

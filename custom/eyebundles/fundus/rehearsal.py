@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from eyebundles.fundus.networks.choice import compact_network
 from eyebundles.fundus.networks.output import split_output
-from eyebundles.layers import fold_norms
+from eyebundles.fused import for_inference
 from eyebundles.runtime import load_weights, place
 
 
@@ -23,7 +23,7 @@ class Rehearsal(nn.Module):
         self.teacher: nn.Module | None = None
         if weights is not None:
             load_weights(teacher := compact_network(weights=weights), weights)
-            self.teacher = place(fold_norms(teacher), device)
+            self.teacher = for_inference(place(teacher, device))
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
         return self.loss(output, batch)

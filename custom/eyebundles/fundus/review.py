@@ -14,6 +14,7 @@ from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.fundus.inferer import MAX_MISFIT, CloseUp
 from eyebundles.fundus.measures import CUP
+from eyebundles.fundus.regions import bounding_box, dilated, eroded
 from eyebundles.fundus.views import Circle, Square, cut_view
 
 MIN_DISC_PX = 45
@@ -39,17 +40,19 @@ class DiscSigns:
     @classmethod
     def of(cls, case: Case) -> "DiscSigns":
         close_up: CloseUp = case["look"]
-        disc, unclear = close_up.region, np.abs(close_up.logits.softmax(0).numpy() - 0.5) < 0.4
-        red, green, blue = view = cut_view(case["image"], close_up.square, len(disc)).numpy()
-        brightness = np.pad(view.max(0), 2)
-        surround = ndimage.maximum_filter(np.pad(disc, 2), 5) & ~np.pad(disc, 2)
+        unclear = np.abs(close_up.logits.softmax(0).numpy() - 0.5) < 0.4
+        view = cut_view(case["image"], close_up.square, len(close_up.region)).numpy()
+        box = bounding_box(close_up.region, margin=4)  # as far as the filters reach
+        disc, green, brightness = close_up.region[box], view[1][box], view[:, box[0], box[1]].max(0)
+        surround = dilated(np.pad(disc, 2), 2, diagonal=True) & ~np.pad(disc, 2)
+        red, _, blue = view.mean((1, 2))
         return cls(
-            haze=float(unclear[0].sum() / disc.sum()),
-            cup_haze=float(unclear[CUP].sum() / disc.sum()),
-            cut_share=float(np.mean(brightness[surround] < 0.12 * np.median(view.max(0)[disc]))),
+            haze=np.count_nonzero(unclear[0]) / np.count_nonzero(disc),
+            cup_haze=np.count_nonzero(unclear[CUP]) / np.count_nonzero(disc),
+            cut_share=float(np.mean(np.pad(brightness, 2)[surround] < 0.12 * np.median(brightness[disc]))),
             burnt_share=float(np.mean(green[disc] > 0.98)),
             detail=float(np.abs(ndimage.gaussian_laplace(green, 1))[disc].mean() / max(green[disc].mean(), 1e-3)),
-            redness=float((red.mean() - blue.mean()) / max(red.mean(), 1e-3)),
+            redness=float((red - blue) / max(red, 1e-3)),
         )
 
 
@@ -63,7 +66,7 @@ def flat_share(image: Tensor, disc: Circle) -> float:
 def roughness(image: Tensor) -> float:
     """The strong edges of the whole field's red, as a share of its brightness. The training photographs reach 0.2."""
     view = cut_view(image, Square.holding(image), 96).numpy()
-    edges = np.hypot(*np.gradient(np.log(view[0] + 0.05)))[ndimage.binary_erosion(view.max(0) > 0.06, iterations=3)]
+    edges = np.hypot(*np.gradient(np.log(view[0] + 0.05)))[eroded(view.max(0) > 0.06, 3)]
     return float(np.percentile(edges, 90)) if edges.size else 0.0
 
 

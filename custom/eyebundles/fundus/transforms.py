@@ -13,6 +13,7 @@ from eyebundles.fundus.inferer import CloseUp
 from eyebundles.fundus.masks import draw_mask, on_photograph
 from eyebundles.fundus.measures import RimProfile, rim_measures, shape_measures
 from eyebundles.fundus.reading import read_photograph
+from eyebundles.fundus.regions import bounding_box
 from eyebundles.fundus.side import side_in_image
 from eyebundles.label.answers import is_stock_request, stock_answer
 
@@ -28,7 +29,7 @@ class LoadFundusd(Transform):
             pixels, frame, side, device = read_photograph(data["image"], self.working_side_px)
             pixels = darken_margins(pixels)
             rows, columns = find_field(pixels)
-        image = torch.from_numpy(pixels[rows, columns].copy()).permute(2, 0, 1)
+        image = torch.from_numpy(pixels[rows, columns]).permute(2, 0, 1)
         frame = replace(frame, top=rows.start, left=columns.start)
         return {**data, "image": image, "frame": frame, "header_side": side, "device": device}
 
@@ -61,11 +62,12 @@ class MeasureDiscd(Transform):
 
     def __call__(self, data: Case) -> Case:
         (rows, columns), _ = on_photograph(data["square"], data["frame"]).overlap(*data["frame"].shape)
-        mask = data["pred"][rows, columns]
-        if not mask.any():
+        around = data["pred"][rows, columns]
+        box = bounding_box(around)
+        if not (mask := around[box]).size:
             raise InputError("no optic disc found")
         profile = RimProfile.of(mask)
-        measures = shape_measures(mask, int(rows.start), int(columns.start))
+        measures = shape_measures(mask, rows.start + box[0].start, columns.start + box[1].start)
         measures |= rim_measures(profile, data["result"]["side"])
         return {**data, "result": data["result"] | measures, "rim_profile": profile}
 

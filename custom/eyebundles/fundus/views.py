@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 import torch.nn.functional as F
-from scipy import ndimage
 from torch import Tensor
 
 
@@ -29,11 +27,10 @@ class Square(NamedTuple):
 
     def overlap(self, height: int, width: int) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """The part inside an image of that size, as slices of the image and as slices of the square."""
-        rows, columns = (
-            np.clip([self.top, self.top + self.side], 0, height),
-            np.clip([self.left, self.left + self.side], 0, width),
-        )
-        return (slice(*rows), slice(*columns)), (slice(*rows - self.top), slice(*columns - self.left))
+        top, bottom = (min(max(row, 0), height) for row in (self.top, self.top + self.side))
+        left, right = (min(max(column, 0), width) for column in (self.left, self.left + self.side))
+        inner = np.s_[top - self.top : bottom - self.top, left - self.left : right - self.left]
+        return np.s_[top:bottom, left:right], inner
 
 
 class Circle(NamedTuple):
@@ -56,22 +53,19 @@ class Circle(NamedTuple):
         return Circle(square.top + self.row * zoom, square.left + self.column * zoom, self.diameter * zoom)
 
 
-def cut_view(image: Tensor, square: Square, view_px: int) -> Tensor:
-    """A square of an 8-bit (channels, rows, columns) image, black outside it, resized and scaled to 0..1."""
+def cut_bytes(image: Tensor, square: Square, view_px: int) -> Tensor:
+    """A square of an 8-bit (channels, rows, columns) image, black outside it, and resized."""
     (rows, columns), (inner_rows, inner_columns) = square.overlap(*image.shape[-2:])
-    patch = torch.zeros(square.side, square.side, len(image), dtype=torch.uint8).permute(2, 0, 1)
-    patch[:, inner_rows, inner_columns] = image[:, rows, columns]
-    return F.interpolate(patch[None], (view_px, view_px), mode="bilinear", antialias=True)[0] / 255
+    patch = image[:, rows, columns].permute(1, 2, 0)
+    if patch.shape[:2] != (square.side, square.side):
+        inside, patch = patch, image.new_zeros(square.side, square.side, len(image))
+        patch[inner_rows, inner_columns] = inside
+    batch = patch.contiguous()[None].permute(0, 3, 1, 2)  # channels-last, which resizes fastest
+    if image.device.type != "cpu":  # only the CPU resizes bytes
+        return F.interpolate(batch.float(), (view_px, view_px), mode="bilinear", antialias=True)[0].round_().byte()
+    return F.interpolate(batch, (view_px, view_px), mode="bilinear", antialias=True)[0]
 
 
-def strongest_region(probability: np.ndarray) -> np.ndarray:
-    """Of the connected regions above one half, the largest once weighted by certainty, with its holes filled."""
-    mask = probability > 0.5
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    if rows.size:
-        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        parts, count = ndimage.label(mask[box])
-        best = 1 if count == 1 else 1 + np.bincount(parts.ravel(), (probability[box].ravel() - 0.5) ** 3)[1:].argmax()
-        outside, _ = ndimage.label(np.pad(parts != best, 1, constant_values=True))  # faster than binary_fill_holes
-        mask[box] = outside[1:-1, 1:-1] != 1
-    return mask
+def cut_view(image: Tensor, square: Square, view_px: int) -> Tensor:
+    """`cut_bytes`, scaled to 0..1."""
+    return cut_bytes(image, square, view_px).contiguous().float().div_(255)

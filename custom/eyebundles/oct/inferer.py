@@ -8,7 +8,11 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from eyebundles.oct.surfaces import SURFACE_NAMES, extract_rows, fluid_rows
-from eyebundles.runtime import run_network
+from eyebundles.runtime import device_of, run_network, to_device
+from eyebundles.threads import map_in_threads
+
+PIXELS_PER_BATCH = 2**19  # stays in the cache
+PIXELS_PER_GPU_BATCH = 2**23
 
 
 class ColumnMaps(NamedTuple):
@@ -24,17 +28,22 @@ class SurfaceInferer(Inferer):
     MONAI's `SliceInferer` would keep every logit of the volume, and cannot return one value per column.
     """
 
-    def __init__(self, bscans_per_batch: int = 2, *, precision: str = "auto") -> None:
-        self.bscans_per_batch = bscans_per_batch
+    def __init__(self, bscans_per_batch: int | None = None, *, precision: str = "auto") -> None:
+        self.bscans_per_batch = bscans_per_batch  # by default, as suits the device and their size
         self.precision = precision
 
     def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[ColumnMaps]:  # type: ignore[override]
         return [self._scan(scan, network) for scan in inputs]
 
     def _scan(self, scan: Tensor, network: nn.Module) -> ColumnMaps:
-        surfaces, fluid = [], []
-        for bscans in scan.split(self.bscans_per_batch):
-            logits = run_network(network, bscans[:, None] / 255, self.precision)
-            surfaces.append(extract_rows(logits[:, : len(SURFACE_NAMES)]).transpose(1, 2))
-            fluid.append(fluid_rows(logits[:, -1], surfaces[-1]))
+        @torch.inference_mode()
+        def extract(bscans: Tensor) -> tuple[Tensor, Tensor]:
+            logits = run_network(network, to_device(bscans, device)[:, None].float().div_(255), self.precision)
+            surfaces = extract_rows(logits[:, : len(SURFACE_NAMES)]).transpose(1, 2)
+            return surfaces, fluid_rows(logits[:, -1], surfaces)
+
+        on_cpu = (device := device_of(network)).type == "cpu"
+        pixels = PIXELS_PER_BATCH if on_cpu else PIXELS_PER_GPU_BATCH
+        batches = scan.split(self.bscans_per_batch or max(1, pixels // scan[0].numel()))
+        surfaces, fluid = zip(*map_in_threads(extract, batches, len(batches) if on_cpu else 1), strict=True)
         return ColumnMaps(torch.cat(surfaces, 2).cpu(), torch.cat(fluid).cpu())

@@ -90,4 +90,6 @@ class DrusenNet(nn.Module):
                     if index == level:
                         maps[branch] = block(inputs[branch], skips[-2 - level])
         logits = torch.cat([head(maps[branch]) for branch, head in self.heads.items()], 1)
-        return F.pixel_shuffle(logits, 2)[..., :rows, :columns]
+        batch, _, height, width = logits.shape
+        cells = logits.reshape(batch, -1, 2, 2, height, width).permute(0, 1, 4, 2, 5, 3)  # pixel_shuffle is slower
+        return cells.reshape(batch, -1, 2 * height, 2 * width)[..., :rows, :columns]

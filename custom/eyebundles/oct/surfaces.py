@@ -52,7 +52,7 @@ def extract_rows(logits: Tensor) -> Tensor:
     probability = with_absent_row(logits).transpose(-1, -2).softmax(-1)[..., :-1]
     cumulative = probability.cumsum(-1)
     presence = cumulative[..., -1:]
-    levels = presence * torch.tensor([0.25, 0.5, 0.75], device=logits.device)
+    levels = presence * torch.linspace(0.25, 0.75, 3, device=logits.device)
     row = torch.searchsorted(cumulative, levels).clamp(max=cumulative.shape[-1] - 1)
     overshoot = (cumulative.gather(-1, row) - levels) / probability.gather(-1, row).clamp(min=1e-12)
     upper, median, lower = (row + 0.5 - overshoot.clamp(0, 1)).unbind(-1)
@@ -62,8 +62,9 @@ def extract_rows(logits: Tensor) -> Tensor:
 def fluid_rows(region_logits: Tensor, surfaces: Tensor) -> Tensor:
     """In each column, the rows between the ILM and the RPE that the region decoder marks; it learnt fluid there."""
     (ilm, rpe, _), _, presence = surfaces[..., None, :]
-    rows = torch.arange(region_logits.shape[1], device=region_logits.device)[:, None]
-    return ((region_logits > 0) & (rows > ilm) & (rows < rpe - ABOVE_RPE_ROWS)).sum(1) * (presence > 0.5).all(0)[:, 0]
+    rows = torch.arange(region_logits.shape[1], dtype=ilm.dtype, device=ilm.device)[:, None]
+    marked = region_logits.contiguous().gt(0).logical_and_(rows > ilm).logical_and_(rows < rpe - ABOVE_RPE_ROWS)
+    return marked.sum(1, dtype=torch.int32) * (presence > 0.5).all(0)[:, 0]
 
 
 def region_edges(region: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from eyebundles.oct.spacing import HOW_TO_GIVE, parse_spacing
 from eyebundles.oct.stack import stack_doubts, stack_files
 from eyebundles.oct.surfaces import leaps, ordered_surfaces
 from eyebundles.oct.writers import mask_image
+from eyebundles.threads import map_in_threads
 
 CIRCLE_MEASURES = ("drusen_volume_mm3", "drusen_area_mm2", "covered_share")
 NOTED_SHARE = 0.99  # a circle that is covered less is named in the message
@@ -57,8 +59,8 @@ class ToNetworkGridd(Transform):
     def __call__(self, data: Case) -> Case:
         size = self.grid.size_for(data["layout"])
         image = torch.empty(len(data["scan"]), *size, dtype=torch.uint8)
-        for index, bscan in enumerate(data["scan"]):
-            image[index] = prepare_bscan(bscan, size)
+        for index, bscan in enumerate(map_in_threads(partial(prepare_bscan, size=size), data["scan"], len(image))):
+            image[index] = bscan
         return {**data, "image": image}
 
 

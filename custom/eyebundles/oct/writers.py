@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from isal import igzip
 
 from eyebundles.case import Case
 from eyebundles.cells import write_cells
@@ -34,7 +35,9 @@ def write_regions(case: Case, stem: Path) -> Path | None:
 
 
 def write_mask(case: Case, stem: Path) -> Path:
-    nibabel.save(mask_image(case), path := Path(f"{stem}.nii.gz"))
+    path = Path(f"{stem}.nii.gz")
+    with path.open("wb") as file, igzip.GzipFile("", "wb", 1, file, mtime=0) as stream:  # equal masks, equal files
+        mask_image(case).to_stream(stream)
     return path
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ignite.engine import Engine, Events
-from monai.engines import Evaluator
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LinearLR, LRScheduler
 
+from eyebundles.cohort.engine import CaseEvaluator
 from eyebundles.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 class Validation:
     """Validates every `interval` epochs and, unlike MONAI's `ValidationHandler`, after the last."""
 
-    def __init__(self, validator: Evaluator, interval: int) -> None:
+    def __init__(self, validator: CaseEvaluator, interval: int) -> None:
         self.validator = validator
         self.interval = interval
 
@@ -28,8 +28,8 @@ class Validation:
 
     def _read_all(self) -> None:
         """An unreadable file should stop the run now, not epochs later."""
-        dataset = self.validator.data_loader.dataset  # type: ignore[union-attr]
-        for index in range(len(dataset)):  # type: ignore[arg-type]
+        dataset = self.validator.dataset
+        for index in range(len(dataset)):
             dataset[index]
 
     def _validate(self, engine: Engine) -> None:

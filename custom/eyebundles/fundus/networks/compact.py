@@ -11,11 +11,12 @@ from eyebundles.errors import InputError
 
 def standardise(views: Tensor) -> Tensor:
     """Zero mean and unit spread for each colour channel, over the pixels that are not black margin."""
+    views = views.contiguous()  # sums over three interleaved channels are several times slower
     lit = (views.sum(1, keepdim=True) > 0.06).to(views.dtype)
     count = lit.sum((2, 3), keepdim=True).clamp(min=1)
     centred = views - (views * lit).sum((2, 3), keepdim=True) / count
-    spread = ((centred.square() * lit).sum((2, 3), keepdim=True) / count).sqrt()
-    return (centred / (spread + 0.02)).clamp(min=-4)
+    spread = ((centred * lit).mul_(centred).sum((2, 3), keepdim=True) / count).sqrt()
+    return (centred / (spread + 0.02)).clamp_(min=-4)
 
 
 class CompactNet(nn.Module, ABC):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from eyebundles.fundus.calibration import Calibration
 from eyebundles.fundus.networks.compact import CompactNet
 from eyebundles.fundus.networks.output import join_output
-from eyebundles.layers import ConvBlock
+from eyebundles.layers import ConvBlock, GeluLinear
 
 WIDTHS, DEPTHS = (40, 80, 160, 320), (2, 2, 6, 2)
 DECODER_WIDTHS = (32, 48, 96, 128)
@@ -19,23 +19,28 @@ STAGE_LR_SCALES = (0.1, 0.15, 0.2, 0.2)
 
 class ChannelNorm(nn.LayerNorm):
     def forward(self, features: Tensor) -> Tensor:
-        last = features.permute(0, 2, 3, 1)
-        return F.layer_norm(last, self.normalized_shape, self.weight, self.bias, 1e-6).permute(0, 3, 1, 2)
+        last = features.permute(0, 2, 3, 1).float()  # with few channels, the bfloat16 kernel takes thrice as long
+        normalised = F.layer_norm(last, self.normalized_shape, self.weight, self.bias, 1e-6)
+        return normalised.to(features.dtype).permute(0, 3, 1, 2)
 
 
 class Block(nn.Module):
     def __init__(self, width: int, drop_path: float) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width)
-        self.norm = nn.LayerNorm(width, eps=1e-6)
-        self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.norm = ChannelNorm(width)
+        self.fc1, self.fc2 = GeluLinear(width, 4 * width), nn.Linear(4 * width, width)
         self.gamma = nn.Parameter(torch.full((width,), 0.1))
         self.drop_path = drop_path
 
     def forward(self, features: Tensor) -> Tensor:
-        change = self.fc2(F.gelu(self.fc1(self.norm(self.conv_dw(features).permute(0, 2, 3, 1)))))
-        kept = F.dropout(torch.ones_like(change[:, :1, :1, :1]), self.drop_path, self.training)
-        return torch.addcmul(features, change.permute(0, 3, 1, 2), kept * self.gamma[:, None, None])
+        change = self.fc2(self.fc1(self.norm(self.conv_dw(features)).permute(0, 2, 3, 1)))
+        scale = self.gamma[:, None, None]
+        if self.training:
+            scale = scale * F.dropout(torch.ones_like(change[:, :1, :1, :1]), self.drop_path)
+        else:
+            scale = scale.to(change.dtype)  # or autocast would convert the sum up here, and down in the next block
+        return torch.addcmul(features, change.permute(0, 3, 1, 2), scale)
 
 
 class Stage(nn.Sequential):

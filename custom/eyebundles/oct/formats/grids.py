@@ -8,6 +8,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip
 
 from eyebundles.errors import InputError
 from eyebundles.oct.layout import BSCAN_SIDES_PX, Layout, StoredScan, check_size, check_voxel_count
@@ -20,9 +21,16 @@ UNITS_UM = {"mm": (1e3,), "micron": (1.0,), "meter": (1e6,), "unknown": (1e3, 1.
 def open_nifti(path: Path) -> list[StoredScan]:
     def load(_: slice) -> tuple[np.ndarray, Layout]:
         image: Any = nibabel.load(path, mmap=False)
-        return _read_grid(image.header, lambda: np.asarray(image.dataobj))
+        return _read_grid(image.header, lambda: _nifti_voxels(image, path))
 
     return [StoredScan(1, load)]
+
+
+def _nifti_voxels(image: Any, path: Path) -> np.ndarray:
+    if path.suffix.lower() != ".gz":
+        return np.asarray(image.dataobj)
+    with igzip.open(path) as stream:  # twice as fast as nibabel's gzip
+        return np.asarray(type(image).from_stream(stream).dataobj)
 
 
 def open_itk(path: Path) -> list[StoredScan]:
