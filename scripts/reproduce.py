@@ -8,7 +8,6 @@ Further options go to the configs. docs/training.md describes DATA.
 
 import argparse
 import csv
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +20,6 @@ from eyebundles.errors import SOME_FAILED
 
 TEST_SETS = {"glaucoma": ("fundus/refuge-test", "fundus/drishti-test"), "drusen": ("oct/healthy-test",)}
 BONN_PARTS = {"bonn-validation": "0-47", "bonn-test": "48-144"}
-# glibc would otherwise return each large tensor's pages to the system and fault them in again on every step.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
 def run_bundle(bundle: str, config: str, dataset_dir: Path, output_dir: Path, options: list[str]) -> None:
@@ -31,7 +28,7 @@ def run_bundle(bundle: str, config: str, dataset_dir: Path, output_dir: Path, op
     configs = [str(root / "configs" / name) for name in names]
     settings = {"bundle_root": root, "config_file": configs, "dataset_dir": dataset_dir, "output_dir": output_dir}
     command = [sys.executable, "-m", "monai.bundle", "run", *(f"--{key}={value}" for key, value in settings.items())]
-    if (status := subprocess.call([*command, *options], env={**KEEP_MEMORY, **os.environ})) not in (0, SOME_FAILED):
+    if (status := subprocess.call([*command, *options])) not in (0, SOME_FAILED):
         sys.exit(status)
 
 

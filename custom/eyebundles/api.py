@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from eyebundles.bundle import DRUSEN, GLAUCOMA, run_configs
+from eyebundles.bundle import DRUSEN, GLAUCOMA, import_monai, run_configs
 from eyebundles.errors import InputError
 from eyebundles.settings import PathLike, Precision, check_precision
 
@@ -139,6 +139,7 @@ def drusen(
     alone, and replaces the files' own. `side` (right or left), `first_bscan` (superior or inferior) and `fovea`
     (A-scan, B-scan) place the ETDRS grid on every scan whose list does not. Errors are as for `glaucoma`.
     """
+    import_monai()
     from eyebundles.oct.placement import given_placement
 
     if spacing is not None:
@@ -162,6 +163,7 @@ def measure(
 
     Corrections are made in the run's own files, or given as files, folders or lists.
     """
+    import_monai()
     from eyebundles.cohort.corrections import finished_record
 
     (run,), (output,) = _paths(run), _paths(output)
@@ -189,6 +191,7 @@ def _infer(
     device: str | None,
     **settings: Any,
 ) -> list[dict[str, Any]]:
+    import_monai()
     from eyebundles.runtime import checked_device
 
     check_precision(settings["precision"])

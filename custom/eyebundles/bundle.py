@@ -1,5 +1,8 @@
 """Finding and running the bundles' configs."""
 
+import gc
+import importlib
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +19,27 @@ def bundle_root(name: str) -> Path:
     return next(filter(Path.is_dir, places), places[-1])
 
 
+def import_monai() -> None:
+    """It makes a million lasting objects, which the garbage collector would spend seconds on searching again."""
+    if "monai" in sys.modules or not gc.isenabled() or gc.get_freeze_count():
+        return
+    gc.disable()
+    try:
+        importlib.import_module("monai")
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # they are now in the oldest generation
+        gc.enable()
+
+
 def run_configs(name: str | Path, *configs: str, **settings: Any) -> Any:
     """Run configs of a bundle, given by name or folder, and return MONAI's parser with the built parts.
 
     Give paths as `Path`: MONAI evaluates a string that starts with `$`, `@` or `%`. Unlike `monai.bundle.run`,
     this refuses a setting that the configs lack, leaves logging alone and raises an InputError unwrapped.
     """
-    from monai.bundle import ConfigParser  # takes seconds, which `eyebundles --help` should not
+    import_monai()  # takes seconds, which `eyebundles --help` should not
+    from monai.bundle import ConfigParser
 
     root = name if isinstance(name, Path) else bundle_root(name)
     parser = ConfigParser()

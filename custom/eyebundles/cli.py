@@ -1,6 +1,8 @@
 """The `eyebundles` command."""
 
 import argparse
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -129,6 +131,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eyebundles").setLevel(logging.INFO)
     logging.getLogger("ignite").setLevel(logging.CRITICAL)  # it would repeat each error twice
+    if arguments is None:  # the process is our own, so its exit need not search it for garbage
+        atexit.register(gc.freeze)
     try:
         failures = (tool(**options) or {}) if tool else _analyse(command, options)
     except (InputError, OSError) as error:

@@ -67,7 +67,8 @@ def page_count(image: Image.Image) -> int:
 def save_labels(path: Path, labels: np.ndarray) -> None:
     """An 8-bit grey PNG without filters. On a photograph's nearly empty mask, Pillow takes ten times as long."""
     header = struct.pack(">IIBBBBB", *labels.shape[::-1], 8, 0, 0, 0, 0)
-    lines = np.pad(labels, [(0, 0), (1, 0)]).astype(np.uint8, order="C", copy=False)  # each starts with its filter
+    lines = np.empty((len(labels), 1 + labels.shape[1]), np.uint8)
+    lines[:, 0], lines[:, 1:] = 0, labels  # each starts with its filter
     with path.open("wb") as stream:
         stream.write(b"\x89PNG\r\n\x1a\n")
         for name, content in ((b"IHDR", header), (b"IDAT", isal_zlib.compress(lines.data, 1)), (b"IEND", b"")):

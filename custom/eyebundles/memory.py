@@ -2,30 +2,40 @@
 
 import ctypes
 import platform
+import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# mallopt(3): each parameter's value during a run, and glibc's default.
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -2, -3, -4  # see mallopt(3)
+# Each one's value during a run and after it. Once set, the thresholds stop adapting, so they end where they could get.
 SETTINGS = {
-    -1: (2**31 - 1, 64 << 20),  # M_TRIM_THRESHOLD; it and the next default to the most that they adapt to
-    -3: (32 << 20, 32 << 20),  # M_MMAP_THRESHOLD
-    -2: (64 << 20, 128 << 10),  # M_TOP_PAD; this much keeps a thread's spare heap
-    -4: (0, 65536),  # M_MMAP_MAX
+    M_TRIM_THRESHOLD: (2**31 - 1, 64 << 20),
+    M_TOP_PAD: (64 << 20, 128 << 10),  # this much keeps a thread's spare heap
+    M_MMAP_THRESHOLD: (32 << 20, 32 << 20),
+    M_MMAP_MAX: (0, 65536),
 }
+_lock, _runs = threading.Lock(), Counter[int]()  # that need each parameter
 
 
 @contextmanager
-def keeping_freed_memory() -> Iterator[None]:
-    """Gives the memory back at the end. With another C library it does nothing."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    for parameter, (value, _) in SETTINGS.items():
-        libc.mallopt(parameter, value)
+def keeping_freed_memory(*, any_size: bool = False) -> Iterator[None]:
+    """Keeps blocks up to 32 MB, or of `any_size`, until the last run ends. With another C library it does nothing."""
+    parameters = [parameter for parameter in SETTINGS if any_size or parameter != M_MMAP_MAX]
+    _count_runs(parameters, +1)
     try:
         yield
     finally:
-        for parameter, (_, default) in SETTINGS.items():
-            libc.mallopt(parameter, default)
-        libc.malloc_trim(0)
+        _count_runs(parameters, -1)
+
+
+def _count_runs(parameters: list[int], change: int) -> None:
+    if platform.libc_ver()[0] != "glibc":
+        return
+    with _lock:
+        libc = ctypes.CDLL(None)
+        for parameter in parameters:
+            _runs[parameter] += change
+            libc.mallopt(parameter, SETTINGS[parameter][not _runs[parameter]])
+        if not _runs.total():
+            libc.malloc_trim(0)

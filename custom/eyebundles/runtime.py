@@ -30,11 +30,16 @@ def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
     """A copy to a GPU goes through pinned memory, so that the host does not wait for it."""
-    if device.type == "cuda" and tensor.device.type == "cpu":
+    if torch.device(device).type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def beside(tensor: Tensor, values: object) -> Tensor:
+    """Numbers from the host, in the type and on the device of `tensor`."""
+    return to_device(torch.as_tensor(values, dtype=tensor.dtype), tensor.device)
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

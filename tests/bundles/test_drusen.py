@@ -1,7 +1,6 @@
 import nibabel
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from skimage import data
 
@@ -159,7 +158,7 @@ def test_what_is_no_upright_bscan_gets_no_number(tmp_path, photograph, phantom):
     "options",
     [
         {"device": "cpu", "precision": "bfloat16"},
-        pytest.param({"device": "cuda"}, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
+        pytest.param({"device": "cuda"}, marks=pytest.mark.cuda),
     ],
 )
 def test_the_fast_paths_agree_with_float32(tmp_path, phantom, reference, options):

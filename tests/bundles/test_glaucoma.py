@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from PIL import ExifTags, Image, ImageDraw, ImageFilter, ImageOps
 from skimage import data
 
@@ -110,7 +109,7 @@ def test_a_doubtful_disc_is_never_ok(tmp_path, photograph):
     "options",
     [
         {"device": "cpu", "precision": "bfloat16"},
-        pytest.param({"device": "cuda"}, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
+        pytest.param({"device": "cuda"}, marks=pytest.mark.cuda),
     ],
 )
 def test_the_fast_paths_agree_with_float32(tmp_path, photograph, options):

@@ -97,6 +97,8 @@ def test_after_a_kill_that_cut_both_files_short_the_same_command_gives_the_whole
 
 def test_a_full_disk_stops_the_run_and_fails_no_row(monkeypatch, capsys):
     save = Image.Image.save
+    for number in range(8):  # a batch that comes first
+        shutil.copy("in/0.jpg", f"in/0-{number}.jpg")
 
     def save_until_full(image, path, **options):
         if path.name.startswith("5"):
@@ -107,8 +109,8 @@ def test_a_full_disk_stops_the_run_and_fails_no_row(monkeypatch, capsys):
         patch.setattr(Image.Image, "save", save_until_full)
         assert main(["glaucoma", "in", "-o", "out"]) == 2
     assert "No space left" in capsys.readouterr().err
-    assert [row["status"] for row in read_table(Path("out/results.csv"))] == ["ok"] * 4
-    assert [result.status for result in run(output="out")] == ["ok"] * 6 + ["failed"]
+    assert [row["status"] for row in read_table(Path("out/results.csv"))] == ["ok"] * 8
+    assert [result.status for result in run(output="out")] == ["ok"] * 14 + ["failed"]
 
 
 def test_a_second_run_cannot_enter_a_folder_in_use():

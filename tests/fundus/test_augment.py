@@ -23,7 +23,9 @@ def right_eye(glaucoma=1):
 
 
 def looks(case, warp_share):
-    transform = RandLookd(TwoLookInferer(96, 2.5), None, whole_share=0, warp_share=warp_share).set_random_state(0)
+    transform = RandLookd(
+        TwoLookInferer(96, 2.5), torch.nn.Conv2d(3, 5, 1), whole_share=0, warp_share=warp_share
+    ).set_random_state(0)
     return [transform(case) for _ in range(30)]
 
 

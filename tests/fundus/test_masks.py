@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from eyebundles.fundus.masks import draw_mask
+from eyebundles.fundus.masks import draw_mask, region_probabilities
 from eyebundles.fundus.reading import Frame
+from eyebundles.fundus.regions import strongest_region
 from eyebundles.fundus.views import Square, cut_view
 from helpers import dice, ellipse
 
@@ -29,3 +30,15 @@ def test_any_logits_give_one_disc_and_at_most_one_cup_without_holes(seed):
     assert ndimage.label(mask == 2)[1] <= 1
     for region in (mask > 0, mask == 2):
         assert np.array_equal(ndimage.binary_fill_holes(region), region)
+
+
+@given(st.integers(0, 1000), st.integers(20, 300))
+def test_enlarging_around_the_disc_equals_enlarging_the_whole_view(seed, side):
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(0, 9, (3, 64, 64)), (0, 2, 2))
+    inside = ellipse((64, 64), (seed % 64, 30), (12, 17))
+    logits = torch.from_numpy(noise + np.array([8, 0, 0])[:, None, None] * np.where(inside, -1, 1))
+    square, frame = Square(0, 0, side), Frame((side, side))
+    disc_probability, cup_probability = region_probabilities(logits, square, frame)
+    disc = strongest_region(disc_probability)
+    expected = disc.astype(np.uint8) + strongest_region(cup_probability * disc)
+    assert np.array_equal(draw_mask(logits, square, frame), expected)

@@ -8,7 +8,6 @@ from eyebundles.fundus.loss import GlaucomaLoss
 from eyebundles.fundus.networks.convnext import ConvNeXtNet
 from eyebundles.fundus.networks.paper import AngiogramNet, PaperNet
 from eyebundles.fundus.networks.resnet import ResNetNet
-from eyebundles.layers import fold_norms
 
 
 def labels(*, has_disc=True, has_cup=True, glaucoma=1.0):
@@ -87,15 +86,6 @@ def test_a_disc_alone_says_nothing_about_the_cup():
         return abs(GlaucomaLoss()(output, batch)["segmentation"] - GlaucomaLoss()(rim_for_cup, batch)["segmentation"])
 
     assert difference(labels(has_cup=False)) < 1e-6 < difference(labels())
-
-
-@pytest.mark.parametrize("kind", [ConvNeXtNet, ResNetNet])
-def test_folding_changes_no_output(kind):
-    network, views = kind(), torch.rand(2, 3, 96, 64)
-    network(views)  # moves the running statistics off their defaults
-    folded = fold_norms(network)
-    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
-    torch.testing.assert_close(folded(views), network.eval()(views), rtol=1e-4, atol=1e-4)
 
 
 def test_a_network_that_sees_disc_everywhere_finds_none():

@@ -155,3 +155,19 @@ def test_a_groups_rate_is_each_tasks_rate_times_its_scale():
     optimizer.backward({"a": slow + fast, "b": fast - slow})
     optimizer.step()
     assert (slow.item(), fast.item()) == pytest.approx((-0.0007, -0.013))
+
+
+@pytest.mark.parametrize("change_at", [0, 2])
+def test_steps_do_not_depend_on_how_weights_gradients_and_moments_lie_in_memory(change_at):
+    def trained(channels_last_from):
+        weight = nn.Parameter(torch.zeros(2, 3, 4, 5))
+        optimizer, target = MultiAdaptiveAdam([weight], {"a": 0.1}), torch.linspace(-1, 2, 120).view(2, 3, 4, 5)
+        for step in range(5):
+            if step == channels_last_from:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+            optimizer.zero_grad()
+            optimizer.backward({"a": (weight.flatten() - target.flatten()).square().sum()})
+            optimizer.step()
+        return weight.detach()
+
+    torch.testing.assert_close(trained(change_at), trained(None))

@@ -15,6 +15,7 @@ from eyebundles.evaluation.metrics import CaseMetric
 from eyebundles.fundus.labels import on_working_grid
 from eyebundles.fundus.whole import WholeInferer, whole_view
 from eyebundles.images import open_image
+from eyebundles.runtime import to_device
 
 WINDOW_PX = 11
 
@@ -35,7 +36,7 @@ class AngiogramLoss(nn.Module):
     """Negative SSIM, over the windows that lie wholly inside the shared field. MONAI's `SSIMLoss` takes no mask."""
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
-        angiogram, field = batch["label"].split(1, 1)
+        angiogram, field = to_device(batch["label"], output.device).split(1, 1)
         inside = -F.max_pool2d(-field, WINDOW_PX, 1) > 0.99
         similarity, _ = compute_ssim_and_cs(output, angiogram, 2, (WINDOW_PX, WINDOW_PX), (1.5, 1.5))
         return {"angiogram": -similarity[inside].mean() if inside.any() else None}

@@ -13,14 +13,15 @@ from eyebundles.case import Case
 from eyebundles.fundus.inferer import TwoLookInferer
 from eyebundles.fundus.side import side_by_position
 from eyebundles.fundus.views import Circle, Square, cut_view
+from eyebundles.runtime import beside, device_of, to_device
 
 
 class RandLookd(RandomizableTransform):
     """Cuts one of the inferer's two looks: misplaced, mis-sized, turned and mirrored, and at times with another cup.
 
     The diagnosis and the side are learnt from close-ups only. Where a photograph has no mask, the network in
-    training finds the disc itself, so this transform must run in the training process. MONAI's spatial transforms
-    can neither warp the cup nor change the side with a flip.
+    training finds the disc itself, so this transform must run in the training process. It works on the network's
+    device. MONAI's spatial transforms can neither warp the cup nor change the side with a flip.
     """
 
     MARGIN = 1.25  # room to turn in
@@ -42,12 +43,14 @@ class RandLookd(RandomizableTransform):
         self.rehearsed = rehearsed  # a photograph without a mask gets one in the loss, so its whole view is of use
 
     def __call__(self, data: Case) -> Case:
+        device = device_of(self.network)
         image, has_disc, random = data["image"], "label" in data, self.R
         disc = data["disc_circle"] if has_disc else self._locate(image)
         glaucoma = right_eye = math.nan
-        steps = (torch.arange(self.inferer.view_px) + 0.5) / self.inferer.view_px - 0.5
+        steps = (torch.arange(self.inferer.view_px, device=device) + 0.5) / self.inferer.view_px - 0.5
         turn = self._turn()
-        points = torch.cartesian_prod(steps, steps).view(len(steps), len(steps), 2) @ torch.tensor(turn.T).float()
+        down, across = beside(steps, turn.T)[:, :, None] * steps
+        points = (down[:, :, None] + across[:, None]).permute(1, 2, 0)
         if disc is None or ((has_disc or self.rehearsed) and random.random() < self.whole_share):
             side = max(image.shape[1:]) * 2 ** random.triangular(-1.3, 0, 0.4)
             slack = np.maximum(np.array(image.shape[1:]) - side, 0.15 * side)
@@ -64,14 +67,15 @@ class RandLookd(RandomizableTransform):
                 if (shrink > 0) == (glaucoma == 1):  # the new cup speaks against the diagnosis
                     glaucoma = math.nan
         square = Square.around(centre[0], centre[1], side * self.MARGIN)
-        grid = (points.flip(-1) * 2 / self.MARGIN)[None]
+        grid = torch.stack([points[..., 1], points[..., 0]], -1)[None] * (2 / self.MARGIN)
 
         def view(pixels: Tensor) -> Tensor:
-            return F.grid_sample(cut_view(pixels, square, round(1.5 * len(steps)))[None], grid, align_corners=False)[0]
+            patch = cut_view(to_device(pixels, device), square, round(1.5 * len(steps)))
+            return F.grid_sample(patch[None], grid, align_corners=False)[0]
 
         return {
             "image": view(image),
-            "label": view(data["label"]) if has_disc else torch.zeros(2, len(steps), len(steps)),
+            "label": view(data["label"]) if has_disc else steps.new_zeros(2, len(steps), len(steps)),
             "has_disc": has_disc,
             "has_cup": data["has_cup"],
             "glaucoma": np.float32(glaucoma),
@@ -87,9 +91,9 @@ class RandLookd(RandomizableTransform):
 
     def _warp_cup(self, points: Tensor, centre: np.ndarray, radius: float, shrink: float) -> Tensor:
         """Resize and shift the cup inside an unchanged disc, so that it must be seen and cannot be guessed."""
-        outward = points - torch.tensor(centre).float()
+        outward = points - beside(points, centre)
         pull = (1 - outward.square().sum(-1, keepdim=True) / radius**2).clamp(min=0).square()
-        return points + pull * (shrink * outward + torch.tensor(self.R.normal(0, 0.05 * radius, 2)).float())
+        return points + pull * (shrink * outward + beside(points, self.R.normal(0, 0.05 * radius, 2)))
 
     def _locate(self, image: Tensor) -> Circle | None:
         with eval_mode(self.network):

@@ -1,6 +1,7 @@
 """Simulating the variety of fundus cameras."""
 
 import io
+import math
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from PIL import Image
 from torch import Tensor
 
 from eyebundles.case import Case
+from eyebundles.noise import normal_noise
+from eyebundles.runtime import beside, to_device
 
 
 def _resized(image: Tensor, side: int) -> Tensor:
@@ -18,7 +21,7 @@ def _resized(image: Tensor, side: int) -> Tensor:
 
 def _fill_margin(image: Tensor, lit: Tensor) -> Tensor:
     """Continue the retina's colour into black margins, which would otherwise tell the training sets apart."""
-    inner = 1 - F.max_pool2d((~lit)[None].float(), 5, 1, 2)
+    inner = (F.conv2d((~lit)[None].float(), image.new_ones(1, 1, 5, 5), padding=2) < 0.5).float()  # eroded
     weighted = torch.cat([image * inner, inner])
     coarse, middle, fine = (_resized(_resized(weighted, knots), len(lit)) * knots**3 for knots in (1, 6, 24))
     spread = coarse + middle + fine
@@ -26,34 +29,37 @@ def _fill_margin(image: Tensor, lit: Tensor) -> Tensor:
 
 
 class RandCamerad(RandomizableTransform):
-    """Another camera's colours, light, contrast, exposure, field stop, sharpness, noise and JPEG compression."""
+    """Another camera's colours, light, contrast, exposure, field stop, sharpness, noise and JPEG compression.
+
+    It works on the image's device; only the compression visits the host.
+    """
 
     def __call__(self, data: Case) -> Case:
         self.randomize(None)
         if not self._do_transform:
             return data
         image, lit = data["image"], data["image"].sum(0) > 0.06
-        if lit.any() and not lit.all() and self.R.random() < 0.6:
+        if self.R.random() < 0.6 and not (lit.is_cpu and lit.all()):  # a GPU would have to be waited for
             image, lit = _fill_margin(image, lit), torch.ones_like(lit)
         if self.R.random() < 0.15:
-            lit &= self._field_stop(len(lit))
+            lit &= self._field_stop(image)
         image = self._expose(self._light(self._colour(image))) * lit
         return {**data, "image": self._record(image)}
 
-    def _normal(self, spread: float, *shape: int) -> Tensor:
-        return torch.from_numpy(self.R.normal(0, spread, shape)).float()
+    def _normal(self, image: Tensor, spread: float, *shape: int) -> Tensor:
+        return beside(image, self.R.normal(0, spread, shape))
 
     def _colour(self, image: Tensor) -> Tensor:
-        image = image.clamp(min=1e-4) ** (self._normal(0.25, 1) + self._normal(0.15, 3, 1, 1)).exp()
+        image = image.clamp(min=1e-4) ** (self._normal(image, 0.25, 1) + self._normal(image, 0.15, 3, 1, 1)).exp()
         if self.R.random() < 0.5:  # other colour filters
-            mixing = torch.eye(3) + self._normal(0.1, 3, 3).clamp(min=-0.08)
+            mixing = torch.eye(3, device=image.device) + self._normal(image, 0.1, 3, 3).clamp(min=-0.08)
             image = torch.einsum("ij,jrc->irc", mixing, image)
         return torch.lerp(image.mean(0), image, self.R.uniform(0.6, 1.25)).clamp(min=0)
 
     def _light(self, image: Tensor) -> Tensor:
         side, knots = image.shape[-1], self.R.randint(2, 5)
         image = image * _resized(
-            (self._normal(0.14, 1, knots, knots) + self._normal(0.04, 3, knots, knots)).exp(), side
+            (self._normal(image, 0.14, 1, knots, knots) + self._normal(image, 0.04, 3, knots, knots)).exp(), side
         )
         if self.R.random() < 0.5:  # below 1 the glow of a cataract, above it a camera's contrast enhancement
             surround = _resized(_resized(image, self.R.randint(5, 20)), side)
@@ -62,13 +68,13 @@ class RandCamerad(RandomizableTransform):
 
     def _expose(self, image: Tensor) -> Tensor:
         """Red may burn out, as it often does; green may hardly, or it would hide what the label shows."""
-        image = image * (self._normal(0.25, 1) + self._normal(0.13, 3, 1, 1)).exp()
-        return image / (image.amax((1, 2)) / torch.tensor([1.7, 1.1, 1.1])).max().clamp(min=1)
+        image = image * (self._normal(image, 0.25, 1) + self._normal(image, 0.13, 3, 1, 1)).exp()
+        return image / (image.amax((1, 2)) / beside(image, [1.7, 1.1, 1.1])).max().clamp(min=1)
 
-    def _field_stop(self, side: int) -> Tensor:
+    def _field_stop(self, image: Tensor) -> Tensor:
         """The inside of a straight edge that passes near the view's border."""
-        angle, steps = self.R.uniform(0, 2 * np.pi), torch.linspace(-1, 1, side)
-        return np.sin(angle) * steps[:, None] + np.cos(angle) * steps < self.R.uniform(0.6, 1.1)
+        angle, steps = self.R.uniform(0, 2 * np.pi), torch.linspace(-1, 1, image.shape[-1], device=image.device)
+        return math.sin(angle) * steps[:, None] + math.cos(angle) * steps < self.R.uniform(0.6, 1.1)
 
     def _record(self, image: Tensor) -> Tensor:
         side = image.shape[-1]
@@ -76,10 +82,13 @@ class RandCamerad(RandomizableTransform):
             soft = _resized(_resized(image, round(side * self.R.uniform(0.3, 0.7))), side)
             image = torch.lerp(soft, image, self.R.choice([0, 0.4, 1.7, 2.3]))
         if self.R.random() < 0.25:
-            image = image + self._normal(self.R.uniform(0, 0.04) * float(image.mean()), *image.shape)
-        picture = Image.fromarray((image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())
-        if self.R.random() < 0.25:
-            stream, stored = io.BytesIO(), round(side * self.R.uniform(0.6, 1.3))
-            picture.resize((stored, stored)).save(stream, "JPEG", quality=self.R.randint(40, 95))
-            picture = Image.open(stream).resize(picture.size)
-        return torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
+            image = image + beside(image, normal_noise(self.R, image.shape, self.R.uniform(0, 0.04))) * image.mean()
+        levels = (image.clamp(0, 1) * 255).round()
+        return (self._compress(levels.byte()) if self.R.random() < 0.25 else levels) / 255
+
+    def _compress(self, image: Tensor) -> Tensor:
+        picture = Image.fromarray(image.permute(1, 2, 0).cpu().numpy())
+        stream, stored = io.BytesIO(), round(picture.width * self.R.uniform(0.6, 1.3))
+        picture.resize((stored, stored)).save(stream, "JPEG", quality=self.R.randint(40, 95))
+        pixels = torch.from_numpy(np.array(Image.open(stream).resize(picture.size)))
+        return to_device(pixels, image.device).permute(2, 0, 1)

@@ -50,6 +50,7 @@ class CloseUp(Look):
     """A look at the disc."""
 
     sighting: Sighting
+    probabilities: np.ndarray  # the softmax of the logits
     region: np.ndarray  # the disc in the view
     disc: Circle  # in pixels of the working image
     misfit: float  # the larger of the disc's offset from the square's centre and its error of scale, as shares
@@ -65,12 +66,15 @@ def sighting_of(disc_probability: np.ndarray, square: Square) -> Sighting | None
 
 
 def close_up_of(look: Look, sighting: Sighting, target: Circle) -> CloseUp | None:
-    region = strongest_region(1 - look.logits.softmax(0)[0].numpy())
+    probabilities = look.logits.softmax(0).numpy()
+    region = strongest_region(1 - probabilities[0])
     if (in_view := Circle.of(region)) is None:
         return None
     disc = in_view.outside(look.square, len(region))
     misfit = max(math.dist(disc[:2], target[:2]) / disc.diameter, abs(math.log(disc.diameter / target.diameter)))
-    return CloseUp(**vars(look), sighting=sighting, region=region, disc=disc, misfit=misfit)
+    return CloseUp(
+        **vars(look), sighting=sighting, probabilities=probabilities, region=region, disc=disc, misfit=misfit
+    )
 
 
 class TwoLookInferer(Inferer):
@@ -116,6 +120,6 @@ class TwoLookInferer(Inferer):
         views = torch.stack([cut_bytes(*pair, self.view_px) for pair in zip(images, squares, strict=True)])
         views = to_device(views.contiguous(), device_of(network)).float().div_(255)
         if not mirror:
-            return run_network(network, views, self.precision).cpu().contiguous()
+            return run_network(network, views, self.precision).cpu()
         output, mirrored = run_network(network, torch.cat([views, views.flip(-1)]), self.precision).chunk(2)
-        return ((output + mirror_output(mirrored)) / 2).cpu().contiguous()
+        return ((output + mirror_output(mirrored)) / 2).cpu()

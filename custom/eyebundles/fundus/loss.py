@@ -7,9 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eyebundles.fundus.networks.output import split_output
+from eyebundles.runtime import to_device
 
 TASKS = ("segmentation", "classification")
 SIDE_WEIGHT = 0.03  # the side rides on the segmentation task, which saves a backward pass
+
+
+def _known(batch: dict[str, Tensor], name: str) -> Tensor:
+    """The rows that have this label. A label that was made on the GPU comes with the answer."""
+    return batch[f"has_{name}"] if f"has_{name}" in batch else ~batch[name].isnan()
 
 
 class GlaucomaLoss(nn.Module):
@@ -27,16 +33,22 @@ class GlaucomaLoss(nn.Module):
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
         regions, glaucoma, right_eye = split_output(output)
-        drawn, diagnosed = batch["has_disc"], ~batch["glaucoma"].isnan()
+
+        def rows(labelled: Tensor, *columns: Tensor) -> list[Tensor]:
+            """Found on the host, as a boolean index would wait for the GPU."""
+            moved = [to_device(column, output.device) for column in columns]
+            index = to_device(labelled.nonzero()[:, 0], output.device)
+            return moved if len(index) == len(labelled) else [column.index_select(0, index) for column in moved]
+
         losses: dict[str, Tensor | None] = dict.fromkeys(TASKS)
-        if "segmentation" in self.tasks and drawn.any():
-            loss = self.segmentation(regions[drawn], batch["label"][drawn], batch["has_cup"][drawn])
-            if right_eye is not None and (sided := ~batch["right_eye"].isnan()).any():
-                side = F.binary_cross_entropy_with_logits(right_eye[sided], batch["right_eye"][sided] * 0.98 + 0.01)
-                loss = loss + SIDE_WEIGHT * side
+        if "segmentation" in self.tasks and (drawn := batch["has_disc"]).any():
+            loss = self.segmentation(*rows(drawn, regions, batch["label"], batch["has_cup"]))
+            if right_eye is not None and (sided := _known(batch, "right_eye")).any():
+                logits, is_right = rows(sided, right_eye, batch["right_eye"])
+                loss = loss + SIDE_WEIGHT * F.binary_cross_entropy_with_logits(logits, is_right * 0.98 + 0.01)
             losses["segmentation"] = loss
-        if "classification" in self.tasks and diagnosed.any():
-            losses["classification"] = self.classification(glaucoma[diagnosed], batch["glaucoma"][diagnosed])
+        if "classification" in self.tasks and (diagnosed := _known(batch, "glaucoma")).any():
+            losses["classification"] = self.classification(*rows(diagnosed, glaucoma, batch["glaucoma"]))
         return losses
 
     def classification(self, logits: Tensor, ill: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from eyebundles.fundus.networks.choice import compact_network
 from eyebundles.fundus.networks.output import split_output
 from eyebundles.fused import for_inference
-from eyebundles.runtime import load_weights, place
+from eyebundles.runtime import load_weights, place, to_device
 
 
 class Rehearsal(nn.Module):
@@ -34,12 +34,14 @@ class Rehearsal(nn.Module):
         if self.teacher is None:
             return batch
         taught = split_output(self.teacher(batch["image"]))
+        everywhere = torch.ones_like(batch["has_disc"])
+        batch = {name: to_device(value, taught.regions.device) for name, value in batch.items()}
         background, _, taught_cup = taught.regions.softmax(1).unbind(1)
         disc = torch.where(batch["has_disc"][:, None, None], batch["label"][:, 0], 1 - background)
         cup = torch.where(batch["has_cup"][:, None, None], batch["label"][:, 1], taught_cup.minimum(disc))
-        everywhere = torch.ones_like(batch["has_disc"])
         completed = {**batch, "label": torch.stack([disc, cup], 1), "has_disc": everywhere, "has_cup": everywhere}
         for name, logits in (("glaucoma", taught.glaucoma), ("right_eye", taught.right_eye)):
             if logits is not None:
                 completed[name] = torch.where(batch[name].isnan(), logits.sigmoid(), batch[name])
+                completed[f"has_{name}"] = everywhere
         return completed

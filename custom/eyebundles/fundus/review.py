@@ -40,7 +40,7 @@ class DiscSigns:
     @classmethod
     def of(cls, case: Case) -> "DiscSigns":
         close_up: CloseUp = case["look"]
-        unclear = np.abs(close_up.logits.softmax(0).numpy() - 0.5) < 0.4
+        unclear = np.abs(close_up.probabilities - 0.5) < 0.4
         view = cut_view(case["image"], close_up.square, len(close_up.region)).numpy()
         box = bounding_box(close_up.region, margin=4)  # as far as the filters reach
         disc, green, brightness = close_up.region[box], view[1][box], view[:, box[0], box[1]].max(0)

@@ -16,7 +16,7 @@ from eyebundles.fundus.inferer import CloseUp, Look, close_up_of, sighting_of
 from eyebundles.fundus.masks import most_likely_mask
 from eyebundles.fundus.networks.output import split_output
 from eyebundles.fundus.views import Square, cut_view
-from eyebundles.runtime import run_network
+from eyebundles.runtime import device_of, run_network, to_device
 
 
 def whole_view(field: Tensor, retina_px: int) -> Tensor:
@@ -33,7 +33,8 @@ class WholeInferer(Inferer):
         self.precision = precision
 
     def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[Any]:  # type: ignore[override]
-        outputs = (run_network(network, whole_view(image, self.retina_px)[None], self.precision) for image in inputs)
+        views = (whole_view(to_device(image, device_of(network)), self.retina_px)[None] for image in inputs)
+        outputs = (run_network(network, view, self.precision) for view in views)
         return [self.prediction(image, output.cpu()) for image, output in zip(inputs, outputs, strict=True)]
 
     def prediction(self, image: Tensor, output: Tensor) -> Any:
@@ -63,22 +64,27 @@ class WholeCloseUpInferer(WholeInferer):
 class RandWholeViewd(RandomizableTransform):
     """The paper's augmentation of the whole view: scaled by 2^U(-`octaves`, `octaves`), turned within ±`degrees`.
 
-    MONAI's `RandAffined` draws a scale for each axis, and not on a logarithmic scale.
+    It works on `device`. MONAI's `RandAffined` draws a scale for each axis, and not on a logarithmic scale.
     """
 
-    def __init__(self, retina_px: int, octaves: float = 0.25, degrees: float = 45) -> None:
+    def __init__(
+        self, retina_px: int, octaves: float = 0.25, degrees: float = 45, device: torch.device | str = "cpu"
+    ) -> None:
         super().__init__()
         self.retina_px = retina_px
         self.octaves = octaves
         self.degrees = degrees
+        self.device = device
 
     def __call__(self, data: Case) -> Case:
-        label = data.get("label", torch.zeros_like(data["image"][:2]))
-        view = torch.cat([whole_view(pixels, self.retina_px) for pixels in (data["image"], label)])[None]
+        image = to_device(data["image"], self.device)
+        label = to_device(data["label"], self.device) if "label" in data else torch.zeros_like(image[:2])
+        view = torch.cat([whole_view(pixels, self.retina_px) for pixels in (image, label)])[None]
         zoom = 2 ** self.R.uniform(-self.octaves, self.octaves)
         angle = math.radians(self.R.uniform(-self.degrees, self.degrees))
         matrix = torch.tensor([[[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]]]) / zoom
-        view = F.grid_sample(view, F.affine_grid(matrix, list(view.shape), align_corners=False), align_corners=False)[0]
+        grid = F.affine_grid(to_device(matrix, self.device), list(view.shape), align_corners=False)
+        view = F.grid_sample(view, grid, align_corners=False)[0]
         return {
             "image": view[:3],
             "label": view[3:],

@@ -59,7 +59,7 @@ def write_overlay(case: Case, stem: Path) -> Path:
     draw.text((PANEL_PX + 6, 3), "   ".join(caption), "white", FONT)
     _draw_rim_profile(draw, case["rim_profile"].ratios)
     path = Path(f"{stem}.jpg")
-    picture.save(path, quality=90, subsampling=0)
+    picture.save(path, quality=90)
     return path
 
 

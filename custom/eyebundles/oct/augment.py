@@ -12,6 +12,7 @@ from monai.transforms import RandomizableTransform, Transform
 from scipy import ndimage
 
 from eyebundles.case import Case
+from eyebundles.noise import normal_noise, quick
 from eyebundles.oct.grid import lines_on_grid, resample_lines
 
 
@@ -36,7 +37,7 @@ class RandPatchd(RandomizableTransform):
     def __call__(self, data: Case) -> Case:
         random = self.R
         index = random.randint(len(data["image"]))
-        bscan, lines = data["image"][index] / 255, data["label"][index]
+        bscan, lines = data["image"][index].float().div_(255), data["label"][index]
         depth, width = bscan.shape
 
         across = np.linspace(-1, 1, self.columns)
@@ -53,12 +54,12 @@ class RandPatchd(RandomizableTransform):
         else:
             centre = random.uniform(0, depth)
         top = centre + bend - self.rows / stretch / 2
-        y = top + np.arange(self.rows)[:, None] / stretch
-
-        grid = np.stack(np.broadcast_arrays((2 * x + 1) / width - 1, (2 * y + 1) / depth - 1), -1)
-        image = F.grid_sample(bscan[None, None], torch.from_numpy(grid).float()[None], align_corners=False)[0]
+        grid = np.empty((self.rows, self.columns, 2), np.float32)
+        grid[..., 0] = (2 * x + 1) / width - 1
+        grid[..., 1] = (2 * top + 1) / depth - 1 + np.arange(self.rows)[:, None] * (2 / stretch / depth)
+        image = F.grid_sample(bscan[None, None], torch.from_numpy(grid)[None], align_corners=False)[0]
         label = ((lines - top) * stretch).astype(np.float32)
-        return {"image": image.numpy(), "label": label, "fluid": np.zeros(y.shape, np.float32)}
+        return {"image": image.numpy(), "label": label, "fluid": np.zeros(grid.shape[:2], np.float32)}
 
 
 class RandScannerd(RandomizableTransform):
@@ -69,7 +70,7 @@ class RandScannerd(RandomizableTransform):
         if not self._do_transform:
             return data
         image, label, random = data["image"][0], data["label"].copy(), self.R
-        rows, columns = image.shape
+        columns = image.shape[1]
         if random.random() < 0.4:
             image = ndimage.gaussian_filter(image, random.uniform(0.2, [1.5, 0.9]))
         image = np.clip(image, 0, None) ** np.exp(random.normal(-0.1, 0.28))
@@ -85,7 +86,7 @@ class RandScannerd(RandomizableTransform):
         if (kind := random.random()) < 0.3:
             image = self._in_decibels(image)
         elif kind < 0.6:
-            noise = ndimage.gaussian_filter1d(random.standard_normal((rows, columns)), random.uniform(0.2, 1), axis=0)
+            noise = ndimage.gaussian_filter1d(normal_noise(random, image.shape), random.uniform(0.2, 1), axis=0)
             floor = random.uniform(0, 0.2)
             image = floor + image * (1 - floor) + noise * random.uniform(0, 0.16) * (0.6 + 0.6 * image)
         return {"image": image.clip(0, 1).astype(np.float32)[None], "label": label, "fluid": fluid}
@@ -94,7 +95,8 @@ class RandScannerd(RandomizableTransform):
         """A Spectralis shows the fourth root of averaged frames; most devices show the logarithm of a single one."""
         random, looks = self.R, 2 ** self.R.uniform(0.3, 3)
         noise_floor = 10 ** random.uniform(-3, -1.4)
-        speckle = ndimage.gaussian_filter1d(random.gamma(looks, 1 / looks, image.shape), random.uniform(0.2, 0.7), 0)
+        speckle = quick(random).gamma(looks, 1 / looks, image.shape)
+        speckle = ndimage.gaussian_filter1d(speckle, random.uniform(0.2, 0.7), 0)
         level = np.log(((0.12 + image) ** 4 + noise_floor) * speckle + 1e-9)
         black = np.log(0.12**4 + noise_floor) + random.uniform(-1.2, 0.6)
         return (level - black) / (random.uniform(0.3, 1) - black)

@@ -7,6 +7,7 @@ from monai.transforms import RandomizableTransform
 from scipy import ndimage
 
 from eyebundles.case import Case
+from eyebundles.noise import normal_noise
 
 HALF_BAND = 3  # rows from the `rpe` line to either edge of the bright band
 OUTER_SEGMENTS = 14  # rows from the `rpe` line to above the ellipsoid zone
@@ -103,8 +104,11 @@ def _lift_above(image: np.ndarray, seam: np.ndarray, levels: list[tuple[np.ndarr
     rows, lift = np.arange(len(image), dtype=np.float32)[:, None], levels[0][1]
     for (lower, below), (upper, above) in itertools.pairwise(levels):
         lift = lift + (above - below) * _ramp(rows, lower, np.minimum(upper, lower - 3))
-    source = np.where(rows < seam, np.minimum(rows + lift, seam), rows)
-    return ndimage.map_coordinates(image, np.broadcast_arrays(source, np.arange(len(seam))), order=1, mode="nearest")
+    source = np.where(rows < seam, np.minimum(rows + lift, seam), rows).clip(0, len(image) - 1).astype(np.float32)
+    row = np.minimum(source.astype(np.int32), len(image) - 2)
+    place = row * len(seam) + np.arange(len(seam))
+    upper, lower = image.take(place), image.take(place + len(seam))
+    return upper + (lower - upper) * (source - row.astype(np.float32))
 
 
 def _highest_dome(random: np.random.RandomState, width: int, radii: np.ndarray, heights: np.ndarray) -> np.ndarray:
@@ -126,11 +130,11 @@ def _filled_ilm(ilm: np.ndarray, rpe: np.ndarray) -> np.ndarray:
 
 
 def _texture(random: np.random.RandomState, shape: tuple[int, ...], strength: float, grain: float = 0.7) -> np.ndarray:
-    return ndimage.gaussian_filter(random.normal(0, strength, shape), grain)
+    return ndimage.gaussian_filter(normal_noise(random, shape, strength), grain)
 
 
 def _ramp(values: np.ndarray, zero: np.ndarray | float, one: np.ndarray | float) -> np.ndarray:
-    return np.clip((values - zero) / (one - zero), 0, 1)
+    return np.minimum(np.maximum(np.subtract(values, zero, dtype=np.float32) / np.float32(one - zero), 0), 1)
 
 
 def _patch(data: Case, image: np.ndarray, lines: list[np.ndarray]) -> Case:

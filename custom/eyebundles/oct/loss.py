@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from eyebundles.oct.surfaces import SURFACE_NAMES, with_absent_row
+from eyebundles.runtime import to_device
 
 
 class DrusenLoss(nn.Module):
@@ -18,26 +19,29 @@ class DrusenLoss(nn.Module):
         self.region_weight = region_weight
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
-        output, lines = output.contiguous(), batch["label"]
-        losses = {name: self._surface(output[:, index], lines[:, index]) for index, name in enumerate(SURFACE_NAMES)}
-        return {**losses, "region": self._region(output[:, 3], lines[:, 1], lines[:, 2], batch["fluid"])}
+        output, lines = output.contiguous(), to_device(batch["label"], output.device)
+        labelled = ~batch["label"].isnan()
+        losses: dict[str, Tensor | None] = dict.fromkeys([*SURFACE_NAMES, "region"])
+        for index, name in enumerate(SURFACE_NAMES):
+            if labelled[:, index].any():
+                losses[name] = self._surface(output[:, index], lines[:, index])
+        if labelled[:, 1:].all(1).any():
+            fluid = to_device(batch["fluid"], output.device)
+            losses["region"] = self._region(output[:, 3], lines[:, 1], lines[:, 2], fluid)
+        return losses
 
-    def _surface(self, logits: Tensor, line: Tensor) -> Tensor | None:
+    def _surface(self, logits: Tensor, line: Tensor) -> Tensor:
         labelled, depth = ~line.isnan(), logits.shape[1]
-        if not labelled.any():
-            return None
         log_probability = with_absent_row(logits).log_softmax(1)
         inside = (line > -0.5) & (line < depth - 0.5)
         centre = torch.where(inside, line, 0)[:, None]
         rows = (centre.round() + torch.arange(-3, 4, device=line.device)[:, None]).clamp(0, depth - 1)
         target = (-0.5 * ((rows - centre) / self.sigma_px) ** 2).softmax(1)
         on_row = (target * log_probability.gather(1, rows.long())).sum(1)
-        return -torch.where(inside, on_row, log_probability[:, -1])[labelled].mean()
+        return -(torch.where(inside, on_row, log_probability[:, -1]) * labelled).sum() / labelled.sum()
 
-    def _region(self, logits: Tensor, rpe: Tensor, bm: Tensor, fluid: Tensor) -> Tensor | None:
+    def _region(self, logits: Tensor, rpe: Tensor, bm: Tensor, fluid: Tensor) -> Tensor:
         labelled = ~(rpe + bm).isnan()
-        if not labelled.any():
-            return None
         rows = torch.arange(logits.shape[1], device=logits.device)[:, None]
         cover = torch.minimum(bm[:, None], rows + 0.5) - torch.maximum(rpe[:, None], rows - 0.5)
         truth = (cover.nan_to_num(0).clamp(min=0) + fluid).clamp(max=1) * labelled[:, None]

@@ -1,5 +1,6 @@
 """The files of a finished scan."""
 
+import io
 from pathlib import Path
 
 import nibabel
@@ -36,7 +37,8 @@ def write_regions(case: Case, stem: Path) -> Path | None:
 
 def write_mask(case: Case, stem: Path) -> Path:
     path = Path(f"{stem}.nii.gz")
-    with path.open("wb") as file, igzip.GzipFile("", "wb", 1, file, mtime=0) as stream:  # equal masks, equal files
+    # No name or time, so that equal masks are equal files. The buffer joins a single B-scan's many small writes.
+    with path.open("wb") as file, io.BufferedWriter(igzip.GzipFile("", "wb", 1, file, mtime=0), 1 << 18) as stream:
         mask_image(case).to_stream(stream)
     return path
 

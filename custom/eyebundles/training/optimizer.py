@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from eyebundles.distributed import in_any_group, mean_gradients
+from eyebundles.training.acceleration import can_fuse
 
 
 class MultiAdaptiveAdam(torch.optim.Adam):
@@ -49,7 +50,7 @@ class MultiAdaptiveAdam(torch.optim.Adam):
             for task, rate in learning_rates.items()
             for parameters, scale in scaled
         ]
-        super().__init__(groups, betas=betas, eps=eps, foreach=True)
+        super().__init__(groups, betas=betas, eps=eps, fused=can_fuse(self.shared) or None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "shared": self.shared}
@@ -70,12 +71,10 @@ class MultiAdaptiveAdam(torch.optim.Adam):
             gradients = torch.autograd.grad(
                 loss, [self.shared[index] for index in trained], retain_graph=count < len(labelled), allow_unused=True
             )
-            for index, gradient in zip(trained, gradients, strict=True):
-                if gradient is not None:
-                    alias = aliases[task][index]
-                    alias.data = self.shared[index].data  # `Module.to` may have replaced the memory
-                    # Autograd may hand out shared or expanded tensors, and GradScaler unscales in place.
-                    alias.grad = gradient.clone() if alias.grad is None else alias.grad + gradient
+            reached = {index: part for index, part in zip(trained, gradients, strict=True) if part is not None}
+            for index in reached:
+                aliases[task][index].data = self.shared[index].data  # `Module.to` may have replaced the memory
+            _accumulate([aliases[task][index] for index in reached], list(reached.values()))
         if in_any_group():
             for task_aliases in aliases.values():
                 for index in trained:  # a rank without this task's loss takes the others' gradients
@@ -86,6 +85,10 @@ class MultiAdaptiveAdam(torch.optim.Adam):
         """Apply the summed updates of all tasks that have gradients."""
         if any(parameter.grad is not None for parameter in self.shared):
             raise RuntimeError("use optimizer.backward({task: loss}): loss.backward() mixes the tasks' gradients")
+        for alias, state in self.state.items():  # the fused kernel takes all as lying in memory alike
+            for name in ("exp_avg", "exp_avg_sq"):
+                if name in state and state[name].stride() != alias.stride():
+                    state[name] = torch.empty_like(alias).copy_(state[name])
         return super().step(closure)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -93,3 +96,14 @@ class MultiAdaptiveAdam(torch.optim.Adam):
         super().zero_grad(set_to_none=True)
         for parameter in self.shared:
             parameter.grad = None
+
+
+def _accumulate(aliases: list[Tensor], gradients: list[Tensor]) -> None:
+    """Into tensors of the aliases' own layout. Autograd may hand out shared ones, and GradScaler unscales in place."""
+    if fresh := [alias for alias in aliases if alias.grad is None]:
+        zeros = [torch.empty_like(alias) for alias in fresh]
+        torch._foreach_zero_(zeros)
+        for alias, zero in zip(fresh, zeros, strict=True):
+            alias.grad = zero
+    if aliases:
+        torch._foreach_add_([alias.grad for alias in aliases], gradients)  # type: ignore[misc]

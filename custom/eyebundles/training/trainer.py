@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+import torch._functorch.config
 from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
@@ -11,7 +12,10 @@ from torch import Tensor, nn
 
 from eyebundles.distributed import joined, mean_gradients, require_joined, share, world_size
 from eyebundles.errors import InputError
-from eyebundles.runtime import run_network
+from eyebundles.memory import keeping_freed_memory
+from eyebundles.runtime import run_network, to_device
+from eyebundles.settings import check_switch
+from eyebundles.training.acceleration import tuned_convolutions
 from eyebundles.training.optimizer import MultiAdaptiveAdam
 
 
@@ -31,32 +35,50 @@ class MultiTaskTrainer(SupervisedTrainer):
     `MultiAdaptiveAdam` gets the losses apart, which MONAI's trainer cannot do; any other optimizer gets their sum
     under `task_weights`. `state.metrics` holds each task's mean loss at the end of an epoch.
 
+    Labels stay where the loader left them. A loss looks at those on the host to tell which tasks have any, and moves
+    the rest itself, so that no step waits for a GPU.
+
     Several ranks each run the network on their own batch and take the losses of the joined one. A step is then exactly
     one process's, even for a Dice pooled over the batch or for labels that only some ranks have.
     """
 
-    def __init__(self, *, task_weights: Mapping[str, float] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *, task_weights: Mapping[str, float] | None = None, compiled: bool = False, **kwargs: Any
+    ) -> None:
+        check_switch("compile", compiled)
         require_joined()
         super().__init__(decollate=False, **kwargs)
         self.task_weights = task_weights or {}
         self.epoch_losses: dict[str, list[Tensor]] = {}
         self.add_event_handler(Events.STARTED, share, self.network)
+        self.forward: Any = torch.compile(self.network) if compiled and world_size() == 1 else self.network
+
+    def run(self) -> None:  # type: ignore[override]
+        # A compiled backward pass may reuse the saved activations' memory, which the next task still needs.
+        with (
+            keeping_freed_memory(any_size=True),
+            tuned_convolutions(),
+            torch._functorch.config.patch(donated_buffer=False),
+        ):
+            super().run()
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
-        batch = {key: torch.as_tensor(value).to(self.state.device) for key, value in batchdata.items()}
+        batch = {key: torch.as_tensor(value) for key, value in batchdata.items()}
+        batch["image"] = to_device(batch["image"], self.state.device)
         self.network.train()
         self.optimizer.zero_grad()
-        prediction = self.inferer(batch["image"], self.network)
+        prediction = self.inferer(batch["image"], self.forward)
         if complete := getattr(self.loss_function, "completed", None):
             batch = complete(batch)
-        labels = {name: joined(value) for name, value in batch.items() if name != "image"}
-        tasks = self.loss_function(joined(prediction), batch | labels)
+        if world_size() > 1:
+            batch |= {
+                name: joined(to_device(value, self.state.device)) for name, value in batch.items() if name != "image"
+            }
+        tasks = self.loss_function(joined(prediction), batch)
         if unknown := self.task_weights.keys() - tasks.keys():
             raise InputError(f"task_weights names {', '.join(sorted(unknown))}; the losses are {', '.join(tasks)}")
         losses = {task: loss for task, loss in tasks.items() if loss is not None}
-        shares = {
-            task: world_size() * loss for task, loss in losses.items()
-        }  # the ranks' parts add up, and are averaged
+        shares = {task: world_size() * loss for task, loss in losses.items()}  # the ranks' parts get averaged
         if isinstance(self.optimizer, MultiAdaptiveAdam):
             self.optimizer.backward(shares)
         elif losses:

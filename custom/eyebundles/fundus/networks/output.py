@@ -14,7 +14,8 @@ class Logits(NamedTuple):
 
 def join_output(regions: Tensor, scores: Tensor) -> Tensor:
     """The region maps, then each of the (batch, n, 1, 1) scores repeated at every pixel."""
-    return torch.cat([regions.float(), scores.float().expand(-1, -1, regions.shape[2], regions.shape[3])], 1)
+    repeated = scores.float().expand(-1, -1, regions.shape[2], regions.shape[3])
+    return torch.cat([regions.float().contiguous(), repeated], 1)
 
 
 def split_output(output: Tensor) -> Logits:

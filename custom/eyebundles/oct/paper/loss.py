@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from eyebundles.case import Case
 from eyebundles.evaluation.metrics import CaseMetric
 from eyebundles.oct.paper.designs import Design
+from eyebundles.runtime import to_device
 
 BAND_SHARE = 1 / 32  # of the rows: the thickness of the band that stands for a line
 
@@ -41,14 +42,18 @@ class PaperLoss(nn.Module):
         self.dice = GeneralizedDiceLoss(batch=True, smooth_nr=0, smooth_dr=1e-12)  # the weighted sums are tiny
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
-        targets = region_targets(batch["label"], output.shape[2], self.design)
-        parts = zip(self.design.names, by_decoder(output, self.design), by_decoder(targets, self.design), strict=True)
-        return {name: self._decoder(logits, target) for name, logits, target in parts}
+        lines, design = batch["label"], self.design
+        targets = region_targets(to_device(lines, output.device), output.shape[2], design)
+        # One row of the targets, on the host, tells which decoders have a label.
+        maps = (by_decoder(part, design) for part in (output, targets, region_targets(lines, 1, design)))
+        return {
+            name: None if row.sum(1).isnan().all() else self._decoder(logits, target)
+            for name, logits, target, row in zip(design.names, *maps, strict=True)
+        }
 
-    def _decoder(self, logits: Tensor, target: Tensor) -> Tensor | None:
+    def _decoder(self, logits: Tensor, target: Tensor) -> Tensor:
         background = 1 - target.sum(1, keepdim=True)
-        if not (labelled := ~background.isnan()).any():
-            return None
+        labelled = ~background.isnan()
         truth = torch.cat([background, target], 1).nan_to_num() * labelled
         return self.dice(with_background(logits.contiguous()).softmax(1) * labelled, truth)
 
