@@ -8,6 +8,7 @@ training. Further options go to the training configs.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -70,6 +71,8 @@ def main() -> int:
     if not torch.cuda.is_available() and (options.device != "cpu" or "tests" in options.steps):
         parser.error("torch finds no CUDA device")
     options.output.mkdir(parents=True, exist_ok=True)
+    if options.data:  # the tests then check the published figures on the GPU
+        os.environ["EYEBUNDLES_DATA"] = str(options.data.resolve())
     failures = 0
     for step in options.steps:
         with (log := options.output / f"{step}.log").open("a") as stream:

@@ -20,7 +20,7 @@ def test_a_timed_run_writes_results_and_fills_its_row(tmp_path, drawn_list, caps
 
     bench = Bench([drawn_list / "2.jpg"], "cpu", 1, tmp_path)
     bench.report(Sample("glaucoma", "drawn", [drawn_list / "2.jpg"], 1), COMMAND)
-    assert [row["status"] for row in read_table(bench.output / "results.csv")] == ["ok"]
+    assert [0 < float(row["vertical_cdr"]) < 1 for row in read_table(bench.output / "results.csv")] == [True]
     assert capsys.readouterr().out.startswith("| glaucoma | drawn | command |")
 
 

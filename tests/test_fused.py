@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -29,3 +33,17 @@ def test_the_copy_for_inference_gives_the_networks_output_in_either_precision(bu
 def test_other_paddings_keep_their_meaning(options):
     network, images = nn.Sequential(nn.Conv2d(1, 2, 3, **options)), torch.rand(1, 1, 5, 5)
     torch.testing.assert_close(for_inference(network)(images), network(images))
+
+
+@pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="needs x86")
+def test_a_processor_without_bfloat16_gets_float32_and_can_still_ask_for_it():
+    code = """
+import torch
+from eyebundles.fused import for_inference
+from eyebundles.runtime import run_network
+network = for_inference(torch.nn.Sequential(torch.nn.Conv2d(1, 2, 3), torch.nn.Linear(6, 4)))
+images = torch.rand(1, 1, 8, 8)
+exact, auto, reduced = (run_network(network, images, name) for name in ("float32", "auto", "bfloat16"))
+assert auto.equal(exact) and 0 < (reduced - exact).abs().max() < 0.02
+"""
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)

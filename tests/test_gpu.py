@@ -76,6 +76,19 @@ def test_no_step_waits_for_the_device(build, monkeypatch, recipe, device):
     assert {state["exp_avg"].device.type for state in trainer.optimizer.state.values()} == {device}
 
 
+def test_no_augmentation_shrinks_further_than_cuda_can(build, monkeypatch):
+    """Its antialiasing runs out of shared memory beyond a factor of about 90."""
+    factors, interpolate = [], torch.nn.functional.interpolate
+
+    def noting(image, size, **options):
+        factors.append(image.shape[-1] / size[-1])
+        return interpolate(image, size, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "interpolate", noting)
+    next(iter(build("glaucoma", "cpu", batch_size=32).data_loader))
+    assert 30 < max(factors) < 60
+
+
 @pytest.mark.parametrize("device", ["meta"], indirect=True)
 def test_surfaces_are_extracted_on_the_device_and_fetched_once(monkeypatch, device):
     fetched = []

@@ -45,10 +45,15 @@ class Fused(nn.Module):
         super().__init__()
         self.layer = layer
         self.activation = activation
+        self.has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()  # else it refuses that type
         self.converted: dict[torch.dtype, tuple[Tensor, Tensor | None]] = {}
 
     def forward(self, features: Tensor) -> Tensor:
-        layer, dtype = self.layer, torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+        wanted = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+        return self._compute(features, wanted if self.has_bfloat16 else torch.float32).to(wanted)
+
+    def _compute(self, features: Tensor, dtype: torch.dtype) -> Tensor:
+        layer = self.layer
         weights = self.converted.get(dtype) or self.converted.setdefault(dtype, self._convert(dtype))
         if isinstance(layer, nn.Linear):
             return torch.ops.mkldnn._linear_pointwise.default(features.to(dtype), *weights, *self.activation)

@@ -45,7 +45,9 @@ def beside(tensor: Tensor, values: object) -> Tensor:
 def has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return (
+        device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
 
 
 def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:

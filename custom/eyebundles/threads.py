@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import torch
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 MAX_WORKERS = 8  # more would only queue for the GIL
 
 
@@ -33,8 +34,10 @@ def map_in_threads(
         while jobs:
             yield jobs.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+        try:
+            pool.shutdown(cancel_futures=True)
+        finally:  # even after a second Ctrl-C
+            torch.set_num_threads(threads)
 
 
 def _use_threads(count: int) -> None:

@@ -65,24 +65,21 @@ class Bench:
         return folder if feature == "measure" else sample.copies(count, self.work)
 
     def report(self, sample: Sample, interface: str, feature: str = "", **settings: Any) -> None:
-        """Each time is the best of `repeats`."""
-        wholes, peaks, best = {}, [], (np.inf, np.inf)
-        for count in dict.fromkeys((1, sample.many)):
-            inputs, wholes[count] = self.inputs(sample, count, feature), np.inf
-            for _ in range(self.repeats if count == sample.many else 1):
-                before, timing = (
-                    decode_ms(self.yardstick),
-                    self.run(interface, sample.task, inputs, feature, **settings),
-                )
-                wholes[count], peaks = min(wholes[count], timing.seconds), [*peaks, timing.peak_gb]
-                if count == sample.many:
-                    seconds = self._per_file(timing.seconds, wholes[1], count, feature)
-                    best = min(best, (1000 * seconds / sample.units, min(before, decode_ms(self.yardstick))))
-        cells = [f"{wholes[1]:.1f} s", sample.many, f"{best[0]:.1f} ms", f"{best[0] / best[1]:.2f}"]
+        """The time for many files is the best of `repeats`."""
+        one = self.run(interface, sample.task, self.inputs(sample, 1, feature), feature, **settings)
+        inputs, times, peaks = self.inputs(sample, sample.many, feature), [], []
+        for _ in range(self.repeats):
+            before = decode_ms(self.yardstick)
+            many = self.run(interface, sample.task, inputs, feature, **settings)
+            if feature == "evaluate":  # it claims no folder
+                seconds = (many.seconds - one.seconds) / (sample.many - 1)
+            else:
+                seconds = self.working_seconds() / sample.many
+            times.append((1000 * seconds / sample.units, min(before, decode_ms(self.yardstick))))
+            peaks.append(many.peak_gb)
+        each_ms, d_ms = min(times)
+        cells = [f"{one.seconds:.1f} s", sample.many, f"{each_ms:.1f} ms", f"{each_ms / d_ms:.2f}"]
         print_row(f"{sample.task} {feature}".strip(), sample.name, interface, *cells, f"{max(peaks):.2f} GB")
-
-    def _per_file(self, whole: float, whole_for_one: float, count: int, feature: str) -> float:
-        return (whole - whole_for_one) / max(1, count - 1) if feature == "evaluate" else self.working_seconds() / count
 
     def report_plain(self, sample: Sample) -> None:
         """On few files, and few B-scans of each, where there is no GPU."""
@@ -96,7 +93,7 @@ class Bench:
         seconds, peak_gb = called("plain", "infer", task=sample.task, output=self.work / "plain", **options)
         each_ms, name = 1000 * seconds / sample.units, f"{sample.bscans} B-scans" if sample.bscans else sample.name
         cells = ["", count, f"{each_ms:.0f} ms", f"{each_ms / decode_ms(self.yardstick):.0f}", f"{peak_gb:.2f} GB"]
-        print_row(f"{sample.task} baseline", name, "plain MONAI", *cells)
+        print_row(f"{sample.task} baseline, paper-size", name, "plain MONAI", *cells)
 
 
 def _save_again(mask: Path) -> None:
@@ -111,18 +108,19 @@ def _save_again(mask: Path) -> None:
 def report_inference(bench: Bench, bundles: Iterable[dict[str, Sample]]) -> None:
     columns = ["feature", "input", "interface", "one file, whole command", "files", "photograph or B-scan", "in D"]
     print_head("Files in to files out", *columns, "peak memory")
+    once = replace(bench, repeats=1)
     for samples in bundles:
         usual = samples["usual"]
         bench.report_plain(usual)
         for size in ("usual", "small", "tenfold"):
             for interface in INTERFACES:
-                bench.report(samples[size], interface)
-        once, fewer = replace(bench, repeats=1), replace(usual, many=max(1, usual.many // 4))
-        bench.report(usual, COMMAND, "float32", precision="float32")
+                (bench if size == "usual" else once).report(samples[size], interface)
+        fewer = replace(usual, many=max(1, usual.many // 4))
+        once.report(usual, COMMAND, "float32", precision="float32")
         once.report(usual, COMMAND, "resume")
         for interface in INTERFACES:
             once.report(fewer, interface, "measure")
-        once.report(replace(fewer, many=max(2, fewer.many)), MONAI, "evaluate")
+        once.report(replace(usual, many=max(2, usual.many)), MONAI, "evaluate")
         if "dicom" in samples:
             once.report(samples["dicom"], COMMAND, "`--dicom`", dicom=True)
 

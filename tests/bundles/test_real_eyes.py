@@ -18,13 +18,18 @@ REPRODUCE = Path(__file__).parents[2] / "scripts" / "reproduce.py"
 
 
 @pytest.mark.parametrize(("name", "bundle"), [("glaucoma", GLAUCOMA), ("drusen", DRUSEN)])
-def test_the_published_figures_hold(tmp_path, real_data, name, bundle):
-    subprocess.run([sys.executable, REPRODUCE, "score", name, real_data, tmp_path, "--precision=float32"], check=True)
+@pytest.mark.parametrize(
+    "option", ["--precision=float32", "--device=cpu", pytest.param("--device=cuda", marks=pytest.mark.cuda)]
+)
+def test_the_published_figures_hold(tmp_path, real_data, name, bundle, option):
+    """They are float32's. On the default, fast path, one scan in a share may fall the other way."""
+    subprocess.run([sys.executable, REPRODUCE, "score", name, real_data, tmp_path, option], check=True)
     published = json.loads((bundle_root(bundle) / "configs/metadata.json").read_text())["eval_metrics"]
     assert published
     for key, figure in published.items():
         test_set, score = key.split("/")
-        assert read_scores(tmp_path / test_set)[score] == pytest.approx(figure, rel=0.005, abs=0.001), key
+        slack = 0.025 if score.endswith("_share") and "float32" not in option else 0.001
+        assert read_scores(tmp_path / test_set)[score] == pytest.approx(figure, rel=0.005, abs=slack), key
 
 
 def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(tmp_path, real_data):

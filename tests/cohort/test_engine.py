@@ -1,3 +1,7 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 import torch
 from monai.data import DataLoader
 
@@ -20,3 +24,31 @@ def test_an_input_that_breaks_the_network_fails_alone():
     ).run()
     assert [case.get("pred") for case in cases] == [2, None, 6]
     assert "out of memory" in cases[1]["failure"]
+
+
+def test_workers_that_outlive_a_second_ctrl_c_handle_no_case(monkeypatch):
+    ended, handled, pools, shutdown = threading.Event(), [], [], ThreadPoolExecutor.shutdown
+
+    def inferer(images, network):
+        if images == [0]:
+            raise KeyboardInterrupt
+        assert ended.wait(30)
+        return images
+
+    def interrupted(pool, **_):
+        pools.append(pool)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    monkeypatch.setattr(ThreadPoolExecutor, "shutdown", interrupted)
+    loader = DataLoader([{"source": number, "image": number} for number in range(3)])
+    evaluator = CaseEvaluator(
+        device="cpu", val_data_loader=loader, network=torch.nn.Identity(), inferer=inferer, postprocessing=dict
+    )
+    evaluator.case_handlers.append(handled.append)
+    with pytest.raises(KeyboardInterrupt):
+        evaluator.run()
+    ended.set()
+    shutdown(*pools)
+    assert handled == []

@@ -1,9 +1,11 @@
 """The dataset and Ignite engine that keep one bad input from stopping the others."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from ignite.engine import Events
@@ -15,7 +17,7 @@ from eyebundles.distributed import ShardedBatches, gathered
 from eyebundles.errors import InputError, root_cause
 from eyebundles.fused import for_inference
 from eyebundles.memory import keeping_freed_memory
-from eyebundles.threads import map_in_threads
+from eyebundles.threads import MAX_WORKERS, map_in_threads
 
 logger = logging.getLogger(__name__)
 
@@ -64,22 +66,23 @@ class CaseEvaluator(SupervisedEvaluator):
         *,
         val_data_loader: DataLoader,
         postprocessing: Callable[[Case], Case],
-        workers: int = 4,
+        workers: int = MAX_WORKERS,
         gather: bool = True,
         **kwargs: Any,
     ) -> None:
-        self.dataset: Any = val_data_loader.dataset
+        self.dataset = cast(Dataset, val_data_loader.dataset)
         self.batches = ShardedBatches(len(self.dataset), val_data_loader.batch_size or 1)
         self.workers = workers
         self.gather = gather
         self.case_handlers: list[Callable[[Case], None]] = []  # each is called on a worker, with a finished case
-        self.finished: Generator[list[Case], None, None] | None = None
         super().__init__(val_data_loader=self.batches, decollate=False, **kwargs)
         self.postprocessing = postprocessing
         self.add_event_handler(Events.EPOCH_STARTED, self.fold_network)  # weights are loaded by then
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        self.finished = map_in_threads(self._finish_batch, self.batches, min(self.workers, len(self.batches)))
+        self.stopped = threading.Event()
+        finish = partial(self._finish_batch, stopped=self.stopped)
+        self.finished = map_in_threads(finish, self.batches, min(self.workers, len(self.batches)))
         with keeping_freed_memory():
             try:
                 super().run(global_epoch)
@@ -87,8 +90,9 @@ class CaseEvaluator(SupervisedEvaluator):
                 self.stop_workers()
 
     def stop_workers(self) -> None:
-        if self.finished is not None:
-            self.finished.close()
+        """No further case is handled, even if a second Ctrl-C cuts the wait for the workers short."""
+        self.stopped.set()
+        self.finished.close()
 
     def require_cases(self) -> None:
         if not self.state.epoch_length:
@@ -98,14 +102,17 @@ class CaseEvaluator(SupervisedEvaluator):
         self.folded = for_inference(self.network)
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: Any) -> list[Case]:  # type: ignore[override]
-        assert self.finished is not None
         self.state.batch = self.state.output = None  # frees the last batch while the next is awaited
         self.state.batch = cases = next(self.finished)
         self.state.output = gathered(cases) if self.gather else cases
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return self.state.output
 
-    def _finish_batch(self, indices: list[int]) -> list[Case]:
+    def _finish_batch(self, indices: list[int], stopped: threading.Event) -> list[Case]:
+        def handle(case: Case) -> None:
+            for handler in () if stopped.is_set() else self.case_handlers:
+                handler(case)
+
         cases = list(map_in_threads(self.dataset.__getitem__, indices, len(indices)))
         if readable := [case for case in cases if is_pending(case)]:
             try:
@@ -114,8 +121,7 @@ class CaseEvaluator(SupervisedEvaluator):
                 for case in readable:
                     with recording_failure(case):
                         self.analyse([case])
-        for handler in self.case_handlers:
-            list(map_in_threads(handler, cases, len(cases)))
+        list(map_in_threads(handle, cases, len(cases)))
         return cases
 
     def analyse(self, cases: list[Case]) -> None:

@@ -23,8 +23,8 @@ def _fill_margin(image: Tensor, lit: Tensor) -> Tensor:
     """Continue the retina's colour into black margins, which would otherwise tell the training sets apart."""
     inner = (F.conv2d((~lit)[None].float(), image.new_ones(1, 1, 5, 5), padding=2) < 0.5).float()  # eroded
     weighted = torch.cat([image * inner, inner])
-    coarse, middle, fine = (_resized(_resized(weighted, knots), len(lit)) * knots**3 for knots in (1, 6, 24))
-    spread = coarse + middle + fine
+    middle, fine = (_resized(_resized(weighted, knots), len(lit)) * knots**3 for knots in (6, 24))
+    spread = weighted.mean((1, 2), keepdim=True) + middle + fine  # CUDA cannot resize down to one pixel
     return torch.lerp(spread[:3] / spread[3].clamp(min=1e-6), image, inner)
 
 

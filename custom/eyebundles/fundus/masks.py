@@ -43,7 +43,7 @@ def draw_mask(logits: Tensor, square: Square, frame: Frame) -> np.ndarray:
 
     Only the pixels that a cell of the disc reaches are enlarged, by the same weights as in `region_probabilities`.
     """
-    odds, side = _log_odds(logits), square.side * frame.scale
+    odds, side = _log_odds(logits).float(), square.side * frame.scale
     patch, cells = np.zeros((side, side), np.uint8), odds.shape[-1]
     weights = F.interpolate(torch.eye(cells)[None, None], (side, cells), mode="bilinear", antialias=True)[0, 0]
     reaches = weights.numpy() > 0

@@ -29,7 +29,7 @@ class LoadFundusd(Transform):
             pixels, frame, side, device = read_photograph(data["image"], self.working_side_px)
             pixels = darken_margins(pixels)
             rows, columns = find_field(pixels)
-        image = torch.from_numpy(pixels[rows, columns]).permute(2, 0, 1)
+        image = torch.from_numpy(pixels[rows, columns].copy()).permute(2, 0, 1)
         frame = replace(frame, top=rows.start, left=columns.start)
         return {**data, "image": image, "frame": frame, "header_side": side, "device": device}
 

@@ -1,7 +1,7 @@
 """Multi-adaptive optimisation (Hervella et al. 2022, Eq. 4 to 6)."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -106,4 +106,4 @@ def _accumulate(aliases: list[Tensor], gradients: list[Tensor]) -> None:
         for alias, zero in zip(fresh, zeros, strict=True):
             alias.grad = zero
     if aliases:
-        torch._foreach_add_([alias.grad for alias in aliases], gradients)  # type: ignore[misc]
+        torch._foreach_add_([cast(Tensor, alias.grad) for alias in aliases], gradients)

@@ -57,11 +57,11 @@ class MultiTaskTrainer(SupervisedTrainer):
         # A compiled backward pass may reuse the saved activations' memory, which the next task still needs.
         with (
             keeping_freed_memory(any_size=True),
-            tuned_convolutions(),
             torch._functorch.config.patch(donated_buffer=False),
         ):
             super().run()
 
+    @tuned_convolutions()  # not for validation, whose new threads would time them again each epoch
     def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
         batch = {key: torch.as_tensor(value) for key, value in batchdata.items()}
         batch["image"] = to_device(batch["image"], self.state.device)
