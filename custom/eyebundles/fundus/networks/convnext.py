@@ -88,7 +88,7 @@ class ConvNeXtNet(CompactNet):
         for level in self.decoder:
             maps.append(level(skips.pop(), maps[-1]))
         features = maps.pop()
-        regions = F.interpolate(self.segment(features).float().contiguous(), scale_factor=2.0, mode="bilinear")
+        regions = F.interpolate(self.segment(features).float(), scale_factor=2.0, mode="bilinear")
         for block in self.head:
             features = block(torch.cat([F.avg_pool2d(features, 2), maps.pop()], 1))
         return join_output(regions, self.classify(features))
