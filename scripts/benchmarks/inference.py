@@ -121,6 +121,8 @@ def report_inference(bench: Bench, bundles: Iterable[dict[str, Sample]]) -> None
         for interface in INTERFACES:
             once.report(fewer, interface, "measure")
         once.report(replace(usual, many=max(2, usual.many)), MONAI, "evaluate")
+        if "stack" in samples:
+            bench.report(samples["stack"], COMMAND, "`--stack`", stack=True)
         if "dicom" in samples:
             once.report(samples["dicom"], COMMAND, "`--dicom`", dicom=True)
 

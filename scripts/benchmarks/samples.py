@@ -68,10 +68,14 @@ def scan_samples(volume: Path | None, many: int, work: Path) -> dict[str, Sample
         make_phantom((145, 496, 512), (11.2, 3.87, 30.0)).save(volume := work / "usual.nii.gz")
     scan, layout = read_scan(volume)
     Image.fromarray(scan[len(scan) // 2].astype(np.uint8)).save(work / "small.png")
+    (work / "stack").mkdir()
+    for index, bscan in enumerate(scan):
+        Image.fromarray(bscan.astype(np.uint8)).save(work / f"stack/{index}.png", compress_level=1)
     tenfold = with_bscans(volume, 10 * len(scan), work / "tenfold.nii.gz")
     return {
         "usual": Sample("drusen", f"{layout.shape[0]} B-scans", [volume], max(1, many // 64), len(scan)),
         "small": Sample("drusen", "1 B-scan PNG", [work / "small.png"], many, 1),
+        "stack": Sample("drusen", f"{len(scan)} PNGs", [work / "stack"], 1, len(scan)),
         "tenfold": Sample("drusen", f"{10 * len(scan)} B-scans", [tenfold], 1, 10 * len(scan)),
     }
 

@@ -1,6 +1,7 @@
 """B-scans in ordinary image files: one in each file, or one on each page."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +10,19 @@ from PIL import Image, ImageOps
 from eyebundles.errors import InputError
 from eyebundles.images import open_image, page_count
 from eyebundles.oct.layout import check_size
+from eyebundles.threads import map_in_threads
 
 
 def read_pictures(paths: Sequence[Path], *, name_files: bool) -> np.ndarray:
-    bscans: list[np.ndarray] = []
-    for path in paths:
+    def read(path: Path, first: np.ndarray | None = None) -> list[np.ndarray]:
         try:
-            bscans += _read_pages(path, len(paths), bscans[0] if bscans else None)
+            return _read_pages(path, len(paths), first)
         except InputError as error:
             raise InputError(f"{path.name}: {error.reason}" if name_files else error.reason, path) from error
+
+    bscans = read(paths[0])
+    for pages in map_in_threads(partial(read, first=bscans[0]), paths[1:], len(paths) - 1):
+        bscans += pages
     return np.stack(bscans)
 
 
