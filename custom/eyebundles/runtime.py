@@ -30,9 +30,13 @@ def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
+def is_cuda(device: torch.device | str) -> bool:
+    return torch.device(device).type == "cuda"
+
+
 def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
     """A copy to a GPU goes through pinned memory, so that the host does not wait for it."""
-    if torch.device(device).type == "cuda" and tensor.is_cpu:
+    if is_cuda(device) and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 

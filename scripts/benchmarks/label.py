@@ -16,6 +16,7 @@ import label_server
 
 from benchmarks.processes import peak_gb, print_head, print_row
 from benchmarks.samples import Sample
+from eyebundles.images import format_suffix
 
 START_SECONDS = 120
 
@@ -27,8 +28,7 @@ def report_label(samples: list[Sample], work: Path) -> None:
         return
     (studies := work / "studies").mkdir()
     for index, sample in enumerate(samples):
-        suffix = ".nii.gz" if sample.files[0].suffix == ".gz" else sample.files[0].suffix
-        shutil.copy(sample.files[0], studies / f"image{index}{suffix}")
+        shutil.copy(sample.files[0], studies / f"image{index}{format_suffix(sample.files[0])}")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 

@@ -36,13 +36,15 @@ class SurfaceInferer(Inferer):
         return [self._scan(scan, network) for scan in inputs]
 
     def _scan(self, scan: Tensor, network: nn.Module) -> ColumnMaps:
+        device = device_of(network)
+
         @torch.inference_mode()
         def extract(bscans: Tensor) -> tuple[Tensor, Tensor]:
             logits = run_network(network, to_device(bscans, device)[:, None].float().div_(255), self.precision)
             surfaces = extract_rows(logits[:, : len(SURFACE_NAMES)]).transpose(1, 2)
             return surfaces, fluid_rows(logits[:, -1], surfaces)
 
-        on_cpu = (device := device_of(network)).type == "cpu"
+        on_cpu = device.type == "cpu"
         pixels = PIXELS_PER_BATCH if on_cpu else PIXELS_PER_GPU_BATCH
         batches = scan.split(self.bscans_per_batch or max(1, pixels // scan[0].numel()))
         surfaces, fluid = zip(*map_in_threads(extract, batches, len(batches) if on_cpu else 1), strict=True)

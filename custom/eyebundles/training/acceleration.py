@@ -9,11 +9,9 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
+from eyebundles.runtime import is_cuda
+
 MAX_LOADER_WORKERS = 8
-
-
-def is_cuda(device: torch.device | str) -> bool:
-    return torch.device(device).type == "cuda"
 
 
 def loader_workers(device: torch.device | str) -> int:
