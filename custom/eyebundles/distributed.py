@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import ignite.distributed as idist
 import torch
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from eyebundles.errors import InputError
 
-T = TypeVar("T")
 _state = {"joined": False}  # a group of the caller's own does not share our runs out
 
 
@@ -44,7 +43,7 @@ def rank() -> int:
     return dist.get_rank() if world_size() > 1 else 0
 
 
-def gathered(items: list[T]) -> list[T]:
+def gathered[T](items: list[T]) -> list[T]:
     """Every rank's items, in the order of the ranks."""
     if world_size() == 1:
         return items
@@ -53,7 +52,7 @@ def gathered(items: list[T]) -> list[T]:
     return [item for part in parts for item in part]
 
 
-def from_first_rank(value: T) -> T:
+def from_first_rank[T](value: T) -> T:
     return gathered([value] * (rank() == 0))[0]
 
 

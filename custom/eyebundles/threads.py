@@ -3,18 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MAX_WORKERS = 8  # more would only queue for the GIL
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Map in order on up to `workers` threads, one job ahead of them. Codecs, NumPy and torch release the GIL.
 
     The workers divide the caller's torch threads, so a nested call uses only its worker's share.

@@ -84,7 +84,7 @@ class CorrectedRun(Inputs):
             if file_digest(given[index].setdefault(kind, path)) != content:
                 raise InputError(f"this and {given[index][kind]} correct the same result; keep one", path)
         logger.info("%d of %d rows have a correction", sum(map(bool, given)), len(given))
-        self.cases = list(map(_case, self.entries, given))
+        self.cases = list(map(_case, self.entries, given, strict=True))
 
     def _with_inputs_found(self, entry: Entry, origin: Path) -> Entry:
         """The inputs may have moved with the run's folder, or have stayed behind where it was, at `origin`."""

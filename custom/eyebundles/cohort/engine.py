@@ -117,7 +117,7 @@ class CaseEvaluator(SupervisedEvaluator):
         if readable := [case for case in cases if is_pending(case)]:
             try:
                 self.analyse(readable)
-            except (RuntimeError, MemoryError):  # one input may have exhausted the memory: find out which
+            except RuntimeError, MemoryError:  # one input may have exhausted the memory: find out which
                 for case in readable:
                     with recording_failure(case):
                         self.analyse([case])

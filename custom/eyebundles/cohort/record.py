@@ -64,9 +64,7 @@ class RunRecord:
     corrects: str | None = None  # the name of the run that `measure` started from
 
     @classmethod
-    def of(
-        cls, bundle: str, version: str, weights: str | Path, settings: Mapping[str, Any], device: Any
-    ) -> "RunRecord":
+    def of(cls, bundle: str, version: str, weights: str | Path, settings: Mapping[str, Any], device: Any) -> RunRecord:
         return cls(bundle, version, file_digest(Path(str(weights))), described(settings), str(device))
 
     @property

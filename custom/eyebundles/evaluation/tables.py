@@ -21,7 +21,7 @@ class Statistic(NamedTuple):
     columns: tuple[str, ...]
 
     @classmethod
-    def mean(cls, column: str) -> "Statistic":
+    def mean(cls, column: str) -> Statistic:
         return cls(np.mean, (column,))
 
     def scored(self, rows: Sequence[Scores]) -> list[Scores]:

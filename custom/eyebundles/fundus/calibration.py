@@ -28,12 +28,12 @@ class Calibration(NamedTuple):
     cdr_weight: float = 15.0
 
     @classmethod
-    def of(cls, network: nn.Module) -> "Calibration | None":
+    def of(cls, network: nn.Module) -> Calibration | None:
         stored = getattr(network, "calibration", None)
         return None if stored is None else cls(*stored.tolist())
 
     @classmethod
-    def fit(cls, scores: np.ndarray, ill: np.ndarray, prevalence: float, specificity: float) -> "Calibration":
+    def fit(cls, scores: np.ndarray, ill: np.ndarray, prevalence: float, specificity: float) -> Calibration:
         """The probability where a share `prevalence` is ill, and the threshold that has this `specificity`."""
         positives, negatives = ill.sum(), (~ill).sum()
         target = np.where(ill, (positives + 1) / (positives + 2), 1 / (negatives + 2))  # finite even if separable

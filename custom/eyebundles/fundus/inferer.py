@@ -114,7 +114,7 @@ class TwoLookInferer(Inferer):
     def locate(self, images: Sequence[Tensor], network: nn.Module) -> list[Sighting | None]:
         squares = [Square.holding(image) for image in images]
         regions = split_output(self._look(images, squares, network, mirror=False)).regions
-        return list(map(sighting_of, 1 - regions.softmax(1)[:, 0].numpy(), squares))
+        return list(map(sighting_of, 1 - regions.softmax(1)[:, 0].numpy(), squares, strict=True))
 
     def _look(self, images: Sequence[Tensor], squares: Sequence[Square], network: nn.Module, mirror: bool) -> Tensor:
         views = torch.stack([cut_bytes(*pair, self.view_px) for pair in zip(images, squares, strict=True)])

@@ -35,7 +35,7 @@ class Extent(NamedTuple):
     y_px: float | None
 
     @classmethod
-    def of(cls, region: np.ndarray, top: int = 0, left: int = 0) -> "Extent":
+    def of(cls, region: np.ndarray, top: int = 0, left: int = 0) -> Extent:
         """`top` and `left` place the array in its photograph."""
         in_columns, in_rows = region.sum(0, np.int32), region.sum(1, np.int32)
         if not (area := int(in_rows.sum())):
@@ -51,7 +51,7 @@ class RimProfile(NamedTuple):
     disc_diameter_px: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray) -> "RimProfile":
+    def of(cls, mask: np.ndarray) -> RimProfile:
         disc, angles = Extent.of(mask != BACKGROUND), np.radians(ANGLES_DEG)[:, None]
         centre = np.array([disc.y_px, disc.x_px])
         farthest = np.hypot(*np.maximum(centre + 1, mask.shape - centre))

@@ -24,7 +24,7 @@ class Vessels(NamedTuple):
     field: sitk.Image
 
     @classmethod
-    def of(cls, picture: Image.Image, *, bright: bool) -> "Vessels":
+    def of(cls, picture: Image.Image, *, bright: bool) -> Vessels:
         size = [round(side * SIDE_PX / max(picture.size)) for side in picture.size]
         pixels = np.asarray(picture.convert("RGB").resize((size[0], size[1])), np.float32)
         lit = ndimage.gaussian_filter(pixels.max(2), 1)

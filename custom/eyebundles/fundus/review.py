@@ -38,7 +38,7 @@ class DiscSigns:
     redness: float  # red minus blue, over red
 
     @classmethod
-    def of(cls, case: Case) -> "DiscSigns":
+    def of(cls, case: Case) -> DiscSigns:
         close_up: CloseUp = case["look"]
         unclear = np.abs(close_up.probabilities - 0.5) < 0.4
         view = cut_view(case["image"], close_up.square, len(close_up.region)).numpy()

@@ -15,13 +15,13 @@ class Square(NamedTuple):
     side: int
 
     @classmethod
-    def around(cls, row: float, column: float, side: float) -> "Square":
+    def around(cls, row: float, column: float, side: float) -> Square:
         """`row` and `column` are measured from the image's corner, so the first pixel's centre is at 0.5."""
         whole = max(1, round(side))
         return cls(round(row - whole / 2), round(column - whole / 2), whole)
 
     @classmethod
-    def holding(cls, image: Tensor) -> "Square":
+    def holding(cls, image: Tensor) -> Square:
         height, width = image.shape[-2:]
         return cls.around(height / 2, width / 2, max(height, width))
 
@@ -41,13 +41,13 @@ class Circle(NamedTuple):
     diameter: float
 
     @classmethod
-    def of(cls, region: np.ndarray) -> "Circle | None":
+    def of(cls, region: np.ndarray) -> Circle | None:
         rows, columns = np.nonzero(region)
         if not rows.size:
             return None
         return cls(rows.mean() + 0.5, columns.mean() + 0.5, 2 * np.sqrt(rows.size / np.pi))
 
-    def outside(self, square: Square, view_px: int) -> "Circle":
+    def outside(self, square: Square, view_px: int) -> Circle:
         """This circle of a view, in the pixels of the image that the view was cut from."""
         zoom = square.side / view_px
         return Circle(square.top + self.row * zoom, square.left + self.column * zoom, self.diameter * zoom)

@@ -49,7 +49,7 @@ class StoredScan:
     files: tuple[Path, ...] = ()  # that hold its voxels, apart from the file that was opened
 
     @classmethod
-    def of(cls, layout: Layout, voxels: Callable[[slice], np.ndarray], **options: Any) -> "StoredScan":
+    def of(cls, layout: Layout, voxels: Callable[[slice], np.ndarray], **options: Any) -> StoredScan:
         """For a header that states the whole layout."""
 
         def load(bscans: slice) -> tuple[np.ndarray, Layout]:
@@ -83,7 +83,7 @@ class Raster:
     first_bscan: str | None
 
     @classmethod
-    def of(cls, ends: Any) -> "Raster | None":
+    def of(cls, ends: Any) -> Raster | None:
         """From (B-scans, start and end, x and y) on an upright picture of the fundus; None for any other pattern.
 
         >>> Raster.of([[(0, y), (6, y)] for y in (5, 4.5, 4)])

@@ -48,7 +48,7 @@ def orientation(given: Case, layout: Layout) -> tuple[Case, Case, list[str]]:
 def _parse_fovea(place: Sequence[float | str]) -> Fovea:
     try:
         fovea = Fovea(*map(float, place))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         fovea = Fovea(math.nan, math.nan)
     if isinstance(place, str) or not math.isfinite(sum(fovea)):
         raise InputError(f"the fovea is {place}; give two numbers, its A-scan and its B-scan, counted from 0")

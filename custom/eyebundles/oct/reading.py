@@ -68,7 +68,7 @@ def _decoding(path: Path) -> Iterator[None]:
     with reading(path):
         try:
             yield
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:
             if isinstance(error, OSError) and error.strerror:

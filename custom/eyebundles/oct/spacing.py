@@ -31,7 +31,7 @@ class Spacing:
     def voxel_mm3(self) -> float | None:
         return None if self.depth_um is None else scaled(self.depth_um / 1e3, self.ascan_area_mm2)
 
-    def for_bscans(self, count: int) -> "Spacing":
+    def for_bscans(self, count: int) -> Spacing:
         """A single B-scan has no neighbour, whatever was given."""
         return self if count > 1 else replace(self, bscan_um=None)
 

@@ -23,7 +23,7 @@ class Surfaces:
     bm: np.ndarray
 
     @classmethod
-    def absent(cls, shape: tuple[int, ...]) -> "Surfaces":
+    def absent(cls, shape: tuple[int, ...]) -> Surfaces:
         return cls(*np.full((3, *shape), np.nan, np.float32))
 
     @property
@@ -34,7 +34,7 @@ class Surfaces:
         """`offset_px` below `rpe`, and no lower than BM."""
         return np.where(self.rpe + offset_px > self.bm, self.bm, self.rpe + offset_px)
 
-    def of_bscans(self, bscans: slice) -> "Surfaces":
+    def of_bscans(self, bscans: slice) -> Surfaces:
         return Surfaces(self.ilm[bscans], self.rpe[bscans], self.bm[bscans])
 
 
@@ -81,7 +81,7 @@ def leaps(elevation: np.ndarray) -> np.ndarray:
     found = np.zeros(elevation.shape, bool)
     for heights, marks in ((elevation, found), (elevation[:, ::-1], found[:, ::-1])):
         for bscan, column in np.argwhere(np.diff(heights) > LEAP_ROWS):
-            rise = np.append(heights[bscan, column + 1 :] - heights[bscan, column], np.nan)
+            rise = np.append(heights[bscan, column + 1 :] - heights[bscan, column], heights.dtype.type(np.nan))
             length = np.argmin(rise > rise[0] / 2)
             if length <= LEAP_COLUMNS and rise[0] > 0.6 * rise[:length].max():
                 marks[bscan, column + 1 : column + 1 + length] = True

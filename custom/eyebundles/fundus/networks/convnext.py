@@ -74,9 +74,13 @@ class ConvNeXtNet(CompactNet):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(3, WIDTHS[0], 4, 4), ChannelNorm(WIDTHS[0]))
-        self.stages = nn.ModuleList(map(Stage, (WIDTHS[0], *WIDTHS), WIDTHS, DEPTHS, (0.0, 0.03, 0.1, 0.1)))
+        self.stages = nn.ModuleList(
+            map(Stage, (WIDTHS[0], *WIDTHS), WIDTHS, DEPTHS, (0.0, 0.03, 0.1, 0.1), strict=False)
+        )
         self.bottom = nn.Sequential(ChannelNorm(WIDTHS[-1]), ConvBlock(WIDTHS[-1], DECODER_WIDTHS[-1], 1))
-        self.decoder = nn.ModuleList(map(DecoderLevel, WIDTHS[2::-1], DECODER_WIDTHS[:0:-1], DECODER_WIDTHS[2::-1]))
+        self.decoder = nn.ModuleList(
+            map(DecoderLevel, WIDTHS[2::-1], DECODER_WIDTHS[:0:-1], DECODER_WIDTHS[2::-1], strict=False)
+        )
         self.segment = nn.Sequential(nn.Conv2d(DECODER_WIDTHS[0], 3 * 4, 3, padding=1), nn.PixelShuffle(2))
         self.head = nn.ModuleList(ConvBlock(fine + deep, deep, 1) for fine, deep in itertools.pairwise(DECODER_WIDTHS))
         self.classify = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Dropout(0.2), nn.Conv2d(DECODER_WIDTHS[-1], 2, 1))

@@ -39,7 +39,7 @@ class Body(nn.Module):
         super().__init__()
         self.widths = [width * factor for factor in (1, 2, 4, 8, 8)]
         levels = list(itertools.pairwise(self.widths[::-1])) if decode else []
-        self.encoder = nn.ModuleList(map(_double_convolution, (3, *self.widths), self.widths))
+        self.encoder = nn.ModuleList(map(_double_convolution, (3, *self.widths), self.widths, strict=False))
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(deep, fine, 2, 2) for deep, fine in levels)
         self.decoder = nn.ModuleList(_double_convolution(2 * fine, fine) for _, fine in levels)
 
