@@ -132,7 +132,7 @@ def test_loader_processes_draw_new_patches_in_each_worker_and_epoch(build):
 
 
 def test_a_gpu_gets_loader_processes_and_a_cpu_none(monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 16)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 16)
     assert (loader_workers("cpu"), loader_workers("cuda:1")) == (0, 8)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     assert loader_workers("cuda") == 3

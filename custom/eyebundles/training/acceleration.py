@@ -16,7 +16,7 @@ MAX_LOADER_WORKERS = 8
 
 def loader_workers(device: torch.device | str) -> int:
     """Processes that prepare batches ahead. Without a GPU, the network needs every core."""
-    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    cores = (os.process_cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(0, min(MAX_LOADER_WORKERS, cores - 1)) if is_cuda(device) else 0
 
 
