@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -31,7 +32,7 @@ ENVIRONMENT = Path(os.environ.get("EYEBUNDLES_LABEL_ENV") or SCRIPTS.parent / ".
 MEASURES = {"glaucoma": ("eye", "vertical_cdr"), "drusen": ("scan", "drusen_volume_mm3")}
 NAMES = {"glaucoma": {"rim": 1, "cup": 2}, "drusen": {"retina": 1, "rpe": 2, "drusen": 3}}
 pytestmark = [
-    pytest.mark.skipif(not ENVIRONMENT.is_dir(), reason="needs: python scripts/label_server.py --install"),
+    pytest.mark.skipif(not ENVIRONMENT.is_dir(), reason="needs: python3 scripts/label_server.py --install"),
     pytest.mark.parametrize("task", BUNDLES),
 ]
 
@@ -134,7 +135,7 @@ def assert_answers_as_the_command_line(client, studies, task, model, folder):
     (expected,) = getattr(eyebundles, task)(next(studies.glob(f"{image}.*")), folder / "out", progress=False)
     answer = infer(client, model, image, "json").raise_for_status().json()
     assert (answer["status"], answer["label_names"]) == (expected.status, NAMES[task])
-    assert answer[measure] == pytest.approx(getattr(expected, measure), rel=0.02)  # another build of torch
+    assert answer[measure] == pytest.approx(getattr(expected, measure), rel=0.02)  # the stock app does not fold layers
     path = fetch_mask(client, model, image, folder)
     assert path.suffix == expected.mask.suffix
     found, wanted = SimpleITK.ReadImage(path), SimpleITK.ReadImage(expected.mask)
@@ -188,6 +189,7 @@ def test_a_corrected_label_trains_new_weights_beside_the_shipped_ones(ours, task
     assert (before["model_version"][-8:], after["model_version"][-8:]) == (digest[:8], file_digest(trained)[:8])
     assert after[MEASURES[task][1]] == pytest.approx(before[MEASURES[task][1]], rel=0.3)
     assert file_digest(shipped) == digest != file_digest(trained)
+    assert not re.findall(r".*(?:\wWarning|Traceback).*", (studies.parent / "log").read_text())
 
 
 def test_the_stock_app_infers_and_fine_tunes_its_copy(stock, task, tmp_path):
