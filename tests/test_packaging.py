@@ -1,6 +1,7 @@
 """The zips and the wheel, away from the checkout and without the editable install."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -63,9 +64,8 @@ def test_a_packed_bundle_downloads_infers_trains_and_loads_on_its_own(tmp_path, 
 
 
 def test_the_wheel_runs_the_demo_and_says_where_its_bundles_lie(tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True)
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
     assert "true volume" in run_elsewhere(tmp_path, "-m", "eyebundles", "demo", path=[tmp_path / "site"])
     assert (tmp_path / "eyebundles-demo/drusen/report.html").is_file()
     where = run_elsewhere(tmp_path, "-m", "eyebundles", "where", "drusen", path=[tmp_path / "site"])
