@@ -11,7 +11,7 @@ from eyebundles.oct.reading import read_scan
 
 @pytest.fixture(params=[GLAUCOMA, DRUSEN])
 def exporting(request, photograph):
-    """The exporters' arguments, two real images, and PyTorch's output for them."""
+    """The exporters' arguments, the network, two real images, and its output for them."""
     if request.param == GLAUCOMA:
         image = torch.tensor(np.asarray(photograph.crop((0, 400, 500, 900)).resize((192, 192)))).permute(2, 0, 1)
     else:
@@ -27,22 +27,32 @@ def exporting(request, photograph):
     with torch.no_grad():
         return (
             {"net_id": "network_def", **{key: str(root / name) for key, name in files.items()}},
+            network,
             images,
             network.eval()(images),
         )
 
 
+@pytest.mark.filterwarnings("error")
+def test_torch_export_gives_every_head_for_any_batch(tmp_path, exporting):
+    _, network, images, expected = exporting
+    network.to(memory_format=torch.contiguous_format)
+    program = torch.export.export(network, (images,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.export.save(program, tmp_path / "model.pt2")
+    loaded = torch.export.load(tmp_path / "model.pt2").module()
+    torch.testing.assert_close(loaded(images[[0, 1, 0]]), expected[[0, 1, 0]], rtol=0, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.* is not supported:FutureWarning")
 def test_torchscript_gives_every_head(tmp_path, exporting):
-    arguments, images, expected = exporting
+    arguments, _, images, expected = exporting
     ckpt_export(filepath=str(tmp_path / "model.ts"), **arguments)
     torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(images), expected, rtol=0, atol=1e-3)
 
 
 def test_onnx_runtime_gives_every_head(tmp_path, exporting):
-    arguments, images, expected = exporting
-    options = {"input_names": ["image"], "dynamic_axes": {"image": {0: "batch"}}}
-    onnx_export(
-        filepath=str(tmp_path / "model.onnx"), input_shape=[3, *images.shape[1:]], converter_kwargs=options, **arguments
-    )
+    arguments, _, images, expected = exporting
+    onnx_export(filepath=str(tmp_path / "model.onnx"), input_shape=list(images.shape), **arguments)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
-    np.testing.assert_allclose(session.run(None, {"image": images.numpy()})[0], expected, atol=2e-3)
+    (found,) = session.run(None, {session.get_inputs()[0].name: images.numpy()})
+    np.testing.assert_allclose(found, expected, atol=2e-3)
