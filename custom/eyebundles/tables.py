@@ -1,68 +1,68 @@
-"""The cells of a CSV or Excel file, as the text that their user typed."""
+"""The cells of a text file, as its user typed them."""
 
 import csv
-import datetime
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from eyebundles.errors import InputError
+from eyebundles.headings import Line, find_header, header_score
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
-MAX_TABLE_BYTES = 100_000_000
-Line = tuple[int, list[str]]  # its number, from 1, and its cells
-
-
-def read_lines(path: Path) -> list[Line]:
-    """The lines that are not empty. Of a workbook, those of its first sheet."""
-    if path.suffix.lower() == ".xls":
-        raise InputError("the old Excel format is not read; save it as .xlsx")
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(f"too large for a list; the limit is {MAX_TABLE_BYTES // 10**6} MB")
-    lines = _sheet_lines(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _text_lines(path)
-    return [(number, stripped) for number, cells in lines if any(stripped := [cell.strip() for cell in cells])]
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES, ".xls")  # of a file that is named, not one that is found
+DELIMITERS = ",;\t|"
+HEAD_CHARACTERS = 100_000  # below the csv module's limit for a cell, which a wrong delimiter could reach
 
 
-def _text_lines(path: Path) -> Iterator[Line]:
+@dataclass
+class Table:
+    """The lines that are not empty, the hidden columns, and what the user should know of how they were read."""
+
+    lines: list[Line]
+    hidden: set[int] = field(default_factory=set)
+    remarks: list[str] = field(default_factory=list)
+    delimited: bool = False
+
+
+def read_text(path: Path) -> tuple[str, list[str]]:
+    """A file's text, and a remark if it may be garbled."""
+    # Lists are too unlike prose for statistics. With no sample, the first candidate that decodes is taken.
+    match = from_bytes(path.read_bytes(), steps=1, chunk_size=0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError("is not UTF-8, UTF-16 or Windows-1252 text; save it as CSV UTF-8 or as .xlsx")
+    if match.encoding != "cp1252":
+        return text, []
+    letters = " ".join(sorted(letter for letter in set(text) if not letter.isascii()))
+    return text, [f"is read as Windows-1252, with the characters {letters}; if you typed others, save it as UTF-8"]
+
+
+def read_delimited(path: Path) -> Table:
+    """The delimiter is the one that gives the best header."""
+    text, remarks = read_text(path)
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # a hint for Excel
+    head = text[:HEAD_CHARACTERS]
+    delimiter = max(DELIMITERS, key=lambda mark: header_score(find_header(_lines(head, mark, strict=False))))
+    return Table(list(_lines(text, delimiter, strict=True)), remarks=remarks, delimited=True)
+
+
+def _lines(text: str, delimiter: str, *, strict: bool) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text; save the list as CSV UTF-8 or as .xlsx") from None
-    text = re.sub(r"\Asep=.\n", "\n", text)  # a hint for Excel
-    header = text.lstrip().partition("\n")[0]
-    delimiter = max(",;\t", key=lambda mark: len(next(csv.reader([header], delimiter=mark), [])))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, cells if delimiter == "," else [with_decimal_point(cell) for cell in cells]
+        for typed in reader:
+            cells = [(cell if delimiter == "," else with_decimal_point(cell)).strip() for cell in typed]
+            if any(cells):
+                yield Line(reader.line_num, dict(enumerate(cells)))
     except csv.Error as error:
         raise InputError(f"a quotation mark is unmatched at or before line {reader.line_num}") from error
 
 
 def with_decimal_point(text: str) -> str:
     """
-    >>> [with_decimal_point(text) for text in ("-3,87", "007", "Doe, J")]
-    ['-3.87', '007', 'Doe, J']
+    >>> [with_decimal_point(text) for text in ("-3,87", "3,87E-03", "007", "Doe, J")]
+    ['-3.87', '3.87E-03', '007', 'Doe, J']
     """
-    return text.replace(",", ".") if re.fullmatch(r"\s*[+-]?\d+,\d+\s*", text) else text
-
-
-def _sheet_lines(path: Path) -> Iterator[Line]:
-    from openpyxl import load_workbook  # slow to import
-
-    with path.open("rb") as stream:
-        sheet = load_workbook(stream, read_only=True, data_only=True).worksheets[0]
-        sheet.reset_dimensions()  # some writers state a wrong extent, which would cut the list short
-        for number, cells in enumerate(sheet.iter_rows(), start=1):
-            yield number, [_as_shown(cell.value, cell.number_format) for cell in cells]
-
-
-def _as_shown(value: object, number_format: str | None) -> str:
-    """Excel stores 007 as 7 with the format 000, and a date as its midnight."""
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        return f"{int(value):0{len(number_format or '') if re.fullmatch('0+', number_format or '') else 1}d}"
-    return "" if value is None else str(value)
+    return text.replace(",", ".") if re.fullmatch(r"\s*[+-]?\d+,\d+([eE][+-]\d+)?\s*", text) else text

@@ -103,3 +103,25 @@ def test_a_training_list_gives_each_scan_its_spacing(tmp_path, phantom_list):
     parser = run_configs(DRUSEN, "train", dataset_dir=tmp_path, run=[])
     case = parser.get_parsed_content("load_scan")(*parser.get_parsed_content("cases"))
     assert list(vars(case["layout"].spacing).values()) == pytest.approx([11.5, 2.5, 500])
+
+
+def test_a_label_in_any_number_format(tmp_path):
+    cases = read(tmp_path, "image;glaucoma\neyes/a.jpg;1,00\neyes/b.jpg;0E+00")
+    assert [case["glaucoma"] for case in cases] == [1, 0]
+
+
+@pytest.mark.parametrize("column", ["label", "diagnosis"])
+def test_a_second_label_column_is_named_where_it_differs(tmp_path, caplog, column):
+    read(tmp_path, f"image,glaucoma,{column}\neyes/a.jpg,1,yes")
+    assert not caplog.text
+    read(tmp_path, f"image,glaucoma,{column}\neyes/a.jpg,1,yes\neyes/b.jpg,1,normal")
+    assert f"'{column}' is not read beside other labels, and differs from them in line 3" in caplog.text
+
+
+def test_a_decathlon_list_is_understood_like_a_table_and_names_what_is_not_read(tmp_path, caplog):
+    read(tmp_path, "image,glaucoma\neyes/a.jpg,1")
+    item = '{"File name": "eyes/a.jpg", "label": 0, "label": 1, "Laterality": "OS", "Pateint": "é"}'
+    (tmp_path / "a.json").write_text(f'{{"Training": [{item}], "val": [{item}]}}', encoding="utf-16")
+    (case,) = read_lists(tmp_path, "a.json", files=["mask"], flags=["glaucoma"], sided=True)
+    assert (case["image"].name, case["glaucoma"], case["side"]) == ("a.jpg", 1, "left")
+    assert [caplog.text.count(words) for words in ("not read: val", "'label' is given twice", "'pateint'")] == [1, 1, 1]

@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import Sampler
 
 from eyebundles.case import Case
+from eyebundles.columns import OTHER_DIAGNOSIS
 from eyebundles.distributed import from_first_rank, rank, world_size
 from eyebundles.errors import InputError, reading
 from eyebundles.lists import (
@@ -21,6 +22,7 @@ from eyebundles.lists import (
     listed_path,
     listed_side,
     table_rows,
+    warn,
     with_label_as,
 )
 
@@ -52,6 +54,7 @@ def read_lists(
         rows = _rows(path, [sections] if isinstance(sections, str) else sections, files[0])
         if not any(row.keys() & {*files, *flags, "diagnosis"} for _, row in rows):
             rows = [(place, with_label_as(files[0], row)) for place, row in rows]
+        warn(path, _passed_over(rows, [*files, *flags, "diagnosis"]))
         for place, row in rows:
             with reading(place):
                 side = listed_side(row) if sided else {}
@@ -62,6 +65,21 @@ def read_lists(
             raise InputError(f"has no label; fill any of {', '.join([*files, *flags])}", path)
         cases += listed
     return cases
+
+
+def _passed_over(rows: Sequence[tuple[str, Row]], labels: Sequence[str]) -> Iterator[str]:
+    """A remark for each further column of labels that says what the columns which are read do not."""
+
+    def said(cell: str) -> int | str:
+        return ANSWERS.get(cell.lower(), cell)
+
+    for column, heading in {"label": "label", OTHER_DIAGNOSIS: "diagnosis"}.items():
+        for place, row in rows:
+            is_label = column in row and (column == "label" or row[column].lower() in ANSWERS)
+            if is_label and said(row[column]) not in [said(row[name]) for name in labels if name in row]:
+                line = place.rpartition(", ")[2]
+                yield f"{heading!r} is not read beside other labels, and differs from them in {line}"
+                break
 
 
 def _shares(lists: Lists) -> Mapping[str, float]:
@@ -75,11 +93,12 @@ def _rows(path: Path, sections: Sequence[str], label: str) -> list[tuple[str, Ro
     def identities(row: Row) -> set[Path | str | None]:
         return {row.get("patient"), listed_path(row, "image", path).resolve()} - {None}
 
-    rows = list(decathlon_rows(path, sections, label))
+    items = decathlon_rows(path, list(dict.fromkeys([*sections, "test"])), label)
+    rows = [(place, row) for place, row in items if row[SECTION] in sections]
     if not rows:
         raise InputError(f"has nothing under {' or '.join(sections)}; name another part with --sections", path)
     if "test" not in sections:
-        tested = {identity for _, row in decathlon_rows(path, ["test"], label) for identity in identities(row)}
+        tested = {identity for _, row in items if row[SECTION] == "test" for identity in identities(row)}
         if shared := next((place for place, row in rows if identities(row) & tested), None):
             raise InputError("this image or patient is under test too", shared)
     return rows
