@@ -1,7 +1,10 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
 
+import eyebundles
 from eyebundles import images
 from eyebundles.errors import InputError
 from eyebundles.fundus.field import find_field
@@ -49,3 +52,38 @@ def test_a_dicom_photograph_gives_its_pixels_and_side(tmp_path):
 def test_a_real_infrared_dicom_is_refused(real_data):
     with pytest.raises(InputError, match="not a colour fundus photograph"):
         read_photograph(real_data / "fundus/samples/spectralis-infrared.dcm", 640)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "doubt"),
+    [
+        ({"ImageLaterality": "L", "Laterality": "R"}, "ImageLaterality says left, Laterality says right"),
+        ({"ImageLaterality": "B"}, "ImageLaterality says both"),
+        ({"PixelSpacing": [0.01, 0.012]}, "not square"),
+    ],
+)
+def test_a_doubtful_dicom_header_makes_the_row_review(tmp_path, photograph, attributes, doubt):
+    save_dicom(tmp_path / "a.dcm", np.asarray(photograph), **attributes)
+    (result,) = eyebundles.glaucoma(tmp_path / "a.dcm", tmp_path / "out", progress=False)
+    assert (result.status, doubt in result.message, result.side_source != "header") == ("review", True, True)
+
+
+def test_exif_that_breaks_off_before_its_orientation_is_a_doubt_and_no_warning(tmp_path, recwarn):
+    (exif := Image.Exif())[274] = 3
+    drawn_eye()[0].save(tmp_path / "a.jpg", exif=exif.tobytes()[:20])
+    assert "may not be upright" in read_photograph(tmp_path / "a.jpg", 640).doubts[0]
+    assert not recwarn
+
+
+def test_a_stereo_jpeg_is_not_taken_for_one_photograph(tmp_path):
+    picture = drawn_eye()[0]
+    picture.save(path := tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture])
+    assert read_photograph(path, 640).frame.shape == (600, 800)  # an extra frame of no stated kind
+    with Image.open(path) as image:
+        entries = [(entry["Size"], entry["DataOffset"]) for entry in image.mpinfo[0xB002]]
+    content = path.read_bytes()
+    for kind, entry in zip((0x030000, 0), entries, strict=True):
+        content = content.replace(struct.pack("<3L", kind, *entry), struct.pack("<3L", 0x020002, *entry))
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="holds 2 pages"):
+        read_photograph(path, 640)

@@ -122,6 +122,19 @@ def test_a_cut_file_is_refused_without_quoting_it(tmp_path, eye, name, share):
     assert PATIENT[-6:] not in str(caught.value)
 
 
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nhdr", "a.mha", "a.mhd", "a.nii.gz", "a.png"])
+def test_damage_that_a_checksum_shows_is_refused(tmp_path, eye, name):
+    voxels = eye.voxels[0] if name == "a.png" else eye.voxels[:2]
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(voxels), tmp_path / name, True)
+    assert np.array_equal(read_scan(tmp_path / name)[0].squeeze(), voxels)
+    data = max(tmp_path.iterdir(), key=lambda path: path.stat().st_size)
+    content = data.read_bytes()
+    for place in range(5000, 50000, 5000):
+        data.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+        with pytest.raises(InputError, match="cannot be read"):
+            read_scan(tmp_path / name)
+
+
 def test_a_file_with_several_scans_gives_a_row_for_each_and_lines_get_no_volume(tmp_path, eye):
     voxels = eye.voxels[4:7]
     write_e2e(tmp_path / "both.e2e", voxels, SPACING, "RL")

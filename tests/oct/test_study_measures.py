@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from eyebundles.oct.fovea import Fovea, find_fovea
+from eyebundles.oct.fovea import Fovea, find_pits, only_pit, twin_pit_doubts
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, scan_measures
 from eyebundles.oct.regions import quadrant_names, region_measures
 from eyebundles.oct.single_drusen import number_drusen, single_drusen
@@ -31,6 +31,10 @@ def pit(x, y):
 def retina(lift_um=0 * X_UM * Y_UM, thickness_um=300):
     bm = np.full(lift_um.shape, 200.0)
     return Surfaces(bm - thickness_um / 4, bm - (15 + lift_um) / 4, bm)
+
+
+def find_fovea(surfaces, spacing):
+    return only_pit(find_pits(surfaces, spacing), spacing)
 
 
 def height_px(lift_um):
@@ -136,3 +140,9 @@ def test_the_fovea_is_found_off_centre_beside_and_above_drusen(bscan_step):
 )
 def test_no_fovea_is_invented(thickness):
     assert find_fovea(retina(thickness_um=thickness), SPACING) is None
+
+
+@pytest.mark.parametrize(("second", "doubts"), [((0, 1500), 1), ((0, -300), 0), ((2000, -1500), 0)])
+def test_two_pits_a_scans_height_apart_are_a_doubt(second, doubts):
+    pits = find_pits(retina(thickness_um=300 - pit(0, -1500) - pit(*second)), SPACING)
+    assert ["B-scans 86 and 236" in doubt for doubt in twin_pit_doubts(pits, SPACING)] == [True] * doubts

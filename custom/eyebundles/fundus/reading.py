@@ -1,18 +1,19 @@
 """Photographs from files. Arrays are (rows, columns) of the upright photograph."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps
 
 from eyebundles import dicom
 from eyebundles.errors import InputError
-from eyebundles.images import check_size, device_name, format_suffix, open_image, page_count
+from eyebundles.images import check_size, deep_colour, device_name, format_suffix, in_8_bits, open_image, page_count
+from eyebundles.quiet import quietly
 
 MIN_SIDE_PX = 128
+MAX_PIXEL_ASPECT = 1.02
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Photograph(NamedTuple):
     frame: Frame
     side: str | None = None  # from the header
     device: str | None = None
+    doubts: tuple[str, ...] = ()
 
 
 def read_photograph(path: str | Path, working_side_px: int) -> Photograph:
@@ -37,17 +39,18 @@ def read_photograph(path: str | Path, working_side_px: int) -> Photograph:
 
     MONAI's reader swaps the axes, ignores EXIF rotation and always decodes at full size.
     """
-    if format_suffix(Path(path)) in dicom.DICOM_SUFFIXES:
-        return _read_dicom(path, working_side_px)
-    with open_image(path) as image:
-        is_deep, exif = _has_16_bit_colour(image), image.getexif()
-        if is_deep and exif.get(ExifTags.Base.Orientation, 1) == 1:
-            import SimpleITK  # Pillow keeps only the high bytes, and scrambles those of a planar TIFF
-
-            reader = "PNGImageIO" if image.format == "PNG" else "TIFFImageIO"
-            image = _in_8_bits(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(path), imageIO=reader)))
-        photograph = _reduce(image, working_side_px)
-        return photograph._replace(device=device_name(exif.get(ExifTags.Base.Make), exif.get(ExifTags.Base.Model)))
+    with quietly() as heard:
+        if format_suffix(Path(path)) in dicom.DICOM_SUFFIXES:
+            return _read_dicom(path, working_side_px)
+        with open_image(path) as image:
+            if page_count(image) > 1:
+                raise InputError(f"holds {page_count(image)} pages; save each photograph as its own file")
+            deep, exif = deep_colour(image), image.getexif()
+            is_turn_lost = ExifTags.Base.Orientation not in exif and any("EXIF" in str(text) for text in heard)
+            return _reduce(image if deep is None else in_8_bits(deep), working_side_px)._replace(
+                device=device_name(exif.get(ExifTags.Base.Make), exif.get(ExifTags.Base.Model)),
+                doubts=("its EXIF data is damaged, so it may not be upright",) * is_turn_lost,
+            )
 
 
 def _read_dicom(path: str | Path, working_side_px: int) -> Photograph:
@@ -57,30 +60,23 @@ def _read_dicom(path: str | Path, working_side_px: int) -> Photograph:
     if (frames := dicom.frame_count(header)) > 1:
         raise InputError(f"holds {frames} frames; save each photograph as its own file")
     check_size(header.Columns, header.Rows)
-    photograph = _reduce(_in_8_bits(dicom.read_pixels(path, header)[0]), working_side_px)
+    photograph = _reduce(in_8_bits(dicom.read_pixels(path, header)[0]), working_side_px)
     device = device_name(header.get("Manufacturer"), header.get("ManufacturerModelName"))
-    return photograph._replace(side=dicom.side_of(header), device=device)
+    side, doubts = dicom.side_of(header)
+    return photograph._replace(side=side, device=device, doubts=doubts + _aspect_doubts(header))
 
 
-def _has_16_bit_colour(image: Any) -> bool:
-    if image.mode not in ("RGB", "RGBA") or page_count(image) > 1:
-        return False
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        return 16 in image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, ())
-    return image.format == "PNG" and ";16" in str(image.tile[0][3])
-
-
-def _in_8_bits(pixels: np.ndarray) -> Image.Image:
-    """Cameras fill 10, 12, 14 or all of 16 bits."""
-    bits = max(8, 2 * math.ceil(int(pixels[..., :3].max()).bit_length() / 2))
-    return Image.fromarray((pixels >> (bits - 8)).clip(max=255).astype(np.uint8))
+def _aspect_doubts(header: Any) -> tuple[str, ...]:
+    for name in ("PixelSpacing", "PixelAspectRatio"):
+        sides = np.array(header.get(name) or (), float)
+        if sides.size == 2 and sides.max() > MAX_PIXEL_ASPECT * sides.min() > 0:
+            return (f"its pixels are not square, at {sides[0]:g} high to {sides[1]:g} wide, which distorts the rim",)
+    return ()
 
 
 def _reduce(image: Image.Image, working_side_px: int) -> Photograph:
     if min(image.size) < MIN_SIDE_PX:
         raise InputError(f"too small: {image.width} x {image.height} pixels; each side needs {MIN_SIDE_PX}")
-    if page_count(image) > 1:
-        raise InputError(f"holds {page_count(image)} pages; save each photograph as its own file")
     scale = 1 << max(0, (min(image.size) // working_side_px).bit_length() - 1)
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)  # before reducing, so that the grid starts at the upright corner

@@ -26,12 +26,12 @@ class LoadFundusd(Transform):
 
     def __call__(self, data: Case) -> Case:
         with reading(data["image"]):
-            pixels, frame, side, device = read_photograph(data["image"], self.working_side_px)
+            pixels, frame, side, device, doubts = read_photograph(data["image"], self.working_side_px)
             pixels = darken_margins(pixels)
             rows, columns = find_field(pixels)
         image = torch.from_numpy(pixels[rows, columns].copy()).permute(2, 0, 1)
         frame = replace(frame, top=rows.start, left=columns.start)
-        return {**data, "image": image, "frame": frame, "header_side": side, "device": device}
+        return {**data, "image": image, "frame": frame, "header_side": side, "device": device, "doubts": list(doubts)}
 
 
 class DrawMaskd(Transform):
@@ -54,7 +54,8 @@ class TellSided(Transform):
         known = {source: side for source, side in sides.items() if side is not None}
         source, side = next(iter(known.items()), (None, None))
         doubts = [f"the {source} says {side} eye, the {other} {said}" for other, said in known.items() if said != side]
-        return {**data, "result": {"side": side, "side_source": source, "device": data["device"]}, "doubts": doubts}
+        result = {"side": side, "side_source": source, "device": data["device"]}
+        return {**data, "result": result, "doubts": data["doubts"] + doubts}
 
 
 class MeasureDiscd(Transform):

@@ -13,6 +13,7 @@ ILM_LIFT_SHARE = 0.2  # of a druse's height, by regression on the training scans
 RIM_RADIUS_UM = 1000  # about where the macula is thickest
 MIN_PIT_UM = 30  # a normal pit is three to four times as deep
 RIVAL_SHARE = 0.7  # a second pit this deep makes the choice a guess
+TWIN_DISTANCE_UM = 2500  # across the B-scans; the pits of two joined scans lie a scan's height apart, 3 mm or more
 MAX_BSCAN_UM = 300  # sparser B-scans can miss the pit's floor
 
 
@@ -27,10 +28,25 @@ class Fovea(NamedTuple):
         return (ascan - self.ascan) * spacing.ascan_um, (bscan - self.bscan) * spacing.bscan_um
 
 
-def find_fovea(surfaces: Surfaces, spacing: Spacing) -> Fovea | None:
-    """The floor of the one pit that the retina rises from in all four directions, or None."""
+def only_pit(pits: list[Fovea], spacing: Spacing) -> Fovea | None:
+    """The deepest, unless it has a rival elsewhere."""
+    apart_um = [np.hypot(*pits[0].offsets_um(*pit, spacing)) for pit in pits]
+    return pits[0] if pits and max(apart_um) <= RIM_RADIUS_UM / 2 else None
+
+
+def twin_pit_doubts(pits: list[Fovea], spacing: Spacing) -> list[str]:
+    """Sparse rasters of two eyes can join without a break that the pictures show."""
+    bscans = [pit.bscan for pit in pits]
+    if not pits or np.ptp(bscans) * (spacing.bscan_um or 0) < TWIN_DISTANCE_UM:
+        return []
+    first, last = round(min(bscans)) + 1, round(max(bscans)) + 1
+    return [f"B-scans {first} and {last} each seem to cross a fovea: is this one volume of one eye?"]
+
+
+def find_pits(surfaces: Surfaces, spacing: Spacing) -> list[Fovea]:
+    """The floors from which the retina rises in all four directions: the deepest, and then its rivals."""
     if spacing.ascan_um is None or spacing.depth_um is None or not 0 < (spacing.bscan_um or 0) <= MAX_BSCAN_UM:
-        return None
+        return []
     steps_um = np.array([spacing.bscan_um, spacing.ascan_um])
     without_drusen = surfaces.thickness_px - ILM_LIFT_SHARE * (surfaces.bm - surfaces.rpe)
     thickness = _smoothed(without_drusen * spacing.depth_um, SMOOTHING_UM / steps_um)
@@ -39,11 +55,12 @@ def find_fovea(surfaces: Surfaces, spacing: Spacing) -> Fovea | None:
     rims = np.clip(floors[:, None] + np.r_[reach, -reach], 0, np.subtract(thickness.shape, 1))
     depths = np.nan_to_num(thickness[rims[..., 0], rims[..., 1]].min(1) - thickness[tuple(floors.T)])
     if depths.max(initial=0) < MIN_PIT_UM:
-        return None
-    floor = floors[depths.argmax()]
-    if np.hypot(*((floors[depths > RIVAL_SHARE * depths.max()] - floor) * steps_um).T).max() > RIM_RADIUS_UM / 2:
-        return None
-    bscan, ascan = floor
+        return []
+    order = np.argsort(-depths, kind="stable")
+    return [_lowest_point(thickness, *floors[index]) for index in order if depths[index] > RIVAL_SHARE * depths.max()]
+
+
+def _lowest_point(thickness: np.ndarray, bscan: int, ascan: int) -> Fovea:
     across, along = _vertex(thickness[bscan - 1 : bscan + 2, ascan]), _vertex(thickness[bscan, ascan - 1 : ascan + 2])
     return Fovea(float(ascan + along), float(bscan + across))
 

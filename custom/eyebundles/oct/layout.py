@@ -1,7 +1,7 @@
 """What a file's header says of a scan, and the limits that it is held to before any voxel is read."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from eyebundles.errors import InputError
 from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.stated_spacing import StatedSpacing
 
 MAX_VOXELS = 2_000_000_000
 BSCAN_SIDES_PX = (64, 8192)
@@ -30,13 +31,23 @@ class Layout:
     first_bscan: str | None = None
     left_to_right: bool | None = None  # whether B-scans run as a fundus photograph's rows do, if the file says
     is_separate_line: bool = False  # one of several in a radial or cross scan
-    spacing_note: str | None = None  # where the file's spacing comes from, unless the file states it
-    spacing_doubt: str | None = None  # why the distance between B-scans may be wrong
+    stated: StatedSpacing = field(default_factory=StatedSpacing)  # the file's own spacing
+    doubts: tuple[str, ...] = ()  # about the file, apart from its spacing
+    remarks: tuple[str, ...] = ()
 
-    @property
-    def remarks(self) -> list[str]:
-        lines = ["the file's B-scans are not one evenly spaced raster, so each has a row"] * self.is_separate_line
-        return lines + ([self.spacing_note] if self.spacing_note and not self.spacing_is_given else [])
+    def stating(self, stated: StatedSpacing) -> Layout:
+        return replace(self, spacing=stated.spacing, stated=stated)
+
+    def with_given(self, given: Mapping[str, float]) -> Layout:
+        """With the axes of Spacing that a user gives, and all that is then to be said of the spacing."""
+        spacing, doubts, notes = self.stated.with_given(given)
+        return replace(
+            self,
+            spacing=spacing,
+            spacing_is_given=bool(given),
+            doubts=(*self.doubts, *doubts),
+            remarks=(*self.remarks, *notes),
+        )
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,15 @@ class StoredScan:
             return scan, replace(layout, shape=scan.shape)
 
         return cls(layout.shape[0], load, **options)
+
+    @classmethod
+    def unreadable(cls, reason: str) -> StoredScan:
+        """It keeps its number in the file, and gets a failed row."""
+
+        def load(_: slice) -> tuple[np.ndarray, Layout]:
+            raise InputError(reason)
+
+        return cls(1, load)
 
 
 def check_size(bscans: int, rows: int, ascans: int) -> None:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from eyebundles.case import Case
 from eyebundles.errors import InputError
 from eyebundles.lists import Row, choice, listed_side
-from eyebundles.oct.fovea import Fovea
+from eyebundles.oct.fovea import Fovea, find_pits, only_pit, twin_pit_doubts
 from eyebundles.oct.layout import Layout
 from eyebundles.oct.spacing import listed_spacing
+from eyebundles.oct.surfaces import Surfaces
 from eyebundles.tables import with_decimal_point
 
 FIRST_BSCANS = {"superior": "superior", "top": "superior", "inferior": "inferior", "bottom": "inferior"}
+NOTED_FOVEA_SHIFT_UM = 500  # the central field's radius
 
 
 def listed_placement(row: Row) -> Case:
@@ -43,6 +45,35 @@ def orientation(given: Case, layout: Layout) -> tuple[Case, Case, list[str]]:
     ]
     naming = {True: reported, None: {name: given.get(name) for name in stated}, False: dict.fromkeys(stated)}
     return reported, naming[layout.left_to_right], doubts
+
+
+def unused_orientation(given: Case, layout: Layout) -> list[str]:
+    """Notes on a given side or order that can name no ETDRS field."""
+    if layout.shape[0] == 1:
+        return ["first_bscan is given, and a single B-scan has no order"] if given.get("first_bscan") else []
+    if layout.left_to_right is False and (names := [name for name in ("side", "first_bscan") if given.get(name)]):
+        return [f"no field is named from the given {' or '.join(names)}, as the B-scans do not run from left to right"]
+    return []
+
+
+def placed_fovea(given: Fovea | None, surfaces: Surfaces, layout: Layout) -> tuple[Fovea | None, list[str], list[str]]:
+    """The fovea to measure around, with doubts and notes. A given one goes before the scan's pit."""
+    bscans, _, ascans = layout.shape
+    spacing = layout.spacing.for_bscans(bscans)
+    if given and not (-0.5 <= given.ascan <= ascans - 0.5 and -0.5 <= given.bscan <= bscans - 0.5):
+        outside = f"the given fovea is outside A-scans 0-{ascans - 1} and B-scans 0-{bscans - 1}"
+        if spacing.voxel_mm3 is not None:
+            raise InputError(outside)
+        return None, [outside], []
+    if spacing.voxel_mm3 is None:
+        return None, [], ["the given fovea is not used, as circles need a volume and its spacing"] if given else []
+    pits = find_pits(surfaces, spacing)
+    found, notes = only_pit(pits, spacing), []
+    if not given and not found:
+        notes.append("no circles or ETDRS fields, as the scan shows no one foveal pit: give --fovea")
+    elif given and found and (apart_um := math.hypot(*found.offsets_um(*given, spacing))) > NOTED_FOVEA_SHIFT_UM:
+        notes.append(f"the given fovea lies {apart_um:.0f} µm from the pit that the scan shows")
+    return given or found, twin_pit_doubts(pits, spacing), notes
 
 
 def _parse_fovea(place: Sequence[float | str]) -> Fovea:

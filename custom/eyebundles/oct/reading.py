@@ -11,11 +11,13 @@ import numpy as np
 from eyebundles.cohort.inputs import Contents
 from eyebundles.dicom import DICOM_SUFFIXES
 from eyebundles.errors import InputError, reading
-from eyebundles.images import format_suffix
+from eyebundles.images import format_suffix, raise_lack_of_memory
 from eyebundles.oct.brightness import on_display_scale
 from eyebundles.oct.formats.pictures import read_pictures
 from eyebundles.oct.layout import Layout, StoredScan
+from eyebundles.quiet import quietly
 
+SEPARATE_LINES = "the file's B-scans are not one evenly spaced raster, so each has a row"
 OPENERS = {  # imported on use, as some are slow to import
     **dict.fromkeys((".nii", ".nii.gz"), "grids.open_nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "grids.open_itk"),
@@ -48,7 +50,9 @@ def read_scan(source: str | Path | list[Path], number: int | None = None) -> tup
             raise InputError(f"holds {len(parts)} scans, and one is needed here")
         scan, bscans = parts[(number or 1) - 1]
         voxels, layout = scan.load(bscans)
-    return on_display_scale(voxels), replace(layout, is_separate_line=bscans != slice(None))
+    if bscans != slice(None):
+        layout = replace(layout, is_separate_line=True, remarks=(SEPARATE_LINES, *layout.remarks))
+    return on_display_scale(voxels), layout
 
 
 def _parts(path: Path) -> list[tuple[StoredScan, slice]]:
@@ -65,12 +69,13 @@ def _parts(path: Path) -> list[tuple[StoredScan, slice]]:
 @contextmanager
 def _decoding(path: Path) -> Iterator[None]:
     """A parser's own message can quote the header, and so the patient."""
-    with reading(path):
+    with reading(path), quietly():
         try:
             yield
-        except InputError, MemoryError:
+        except InputError:
             raise
         except Exception as error:
+            raise_lack_of_memory(error)
             if isinstance(error, OSError) and error.strerror:
                 raise
             raise InputError(f"cannot be read: damaged, cut short, or not a {format_suffix(path)} file") from None

@@ -1,5 +1,6 @@
 """Voxel spacing, and which values can belong to an eye."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,8 @@ from eyebundles.tables import with_decimal_point
 DEPTH_RANGE_UM = (1.2, 8.0)
 ASCAN_RANGE_UM = (1.2, 120.0)
 BSCAN_RANGE_UM = (1.2, 800.0)
+AXES = {"ascan_um": "A-scan", "depth_um": "depth", "bscan_um": "B-scan"}
+TOLERANCE = 0.02  # within which two spacings agree: 3.9 is 3.872 rounded, and 4 is not
 HOW_TO_GIVE = "give --spacing in µm, in the order A-scan, depth, B-scan, or list it for each scan"
 
 
@@ -31,6 +34,10 @@ class Spacing:
     def voxel_mm3(self) -> float | None:
         return None if self.depth_um is None else scaled(self.depth_um / 1e3, self.ascan_area_mm2)
 
+    @property
+    def known(self) -> dict[str, float]:
+        return {axis: value for axis, value in vars(self).items() if value is not None}
+
     def for_bscans(self, count: int) -> Spacing:
         """A single B-scan has no neighbour, whatever was given."""
         return self if count > 1 else replace(self, bscan_um=None)
@@ -46,17 +53,16 @@ def scaled(amount: Any, unit: float | None) -> float | None:
     return None if unit is None else float(amount) * unit
 
 
-def plausible_spacing(
-    ascan: float | None, depth: float | None, bscan: float | None, units_um: Sequence[float] = (1000.0,)
-) -> Spacing:
-    """A header's spacing in the first unit that fits an eye; without the B-scans' if only that is absurd; or none."""
-    candidates = (
-        Spacing(float(ascan) * unit, float(depth) * unit, scaled(unit, between and float(between)))
-        for unit in units_um
-        for between in (bscan, None)
-        if ascan and depth
-    )
-    return next(filter(Spacing.is_plausible, candidates), Spacing())
+def differ(first: float, second: float) -> bool:
+    return not math.isclose(first, second, rel_tol=TOLERANCE)
+
+
+def in_words(values_um: Mapping[str, float]) -> str:
+    """
+    >>> in_words({"ascan_um": 11.182, "depth_um": 3.872})
+    'A-scan 11.18 µm, depth 3.872 µm'
+    """
+    return ", ".join(f"{AXES[axis]} {value:.4g} µm" for axis, value in values_um.items())
 
 
 def listed_spacing(row: Mapping[str, str]) -> dict[str, dict[str, float]]:

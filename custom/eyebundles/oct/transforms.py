@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +10,11 @@ import torch
 from monai.transforms import Transform
 
 from eyebundles.case import Case
-from eyebundles.errors import InputError
 from eyebundles.label.answers import is_stock_request, stock_answer
-from eyebundles.oct.fovea import find_fovea
+from eyebundles.oct.continuity import continuity_doubts
 from eyebundles.oct.grid import Grid, prepare_bscan, resample_lines, rescale_rows
 from eyebundles.oct.measures import DrusenRule, drusen_height_px, scan_measures
-from eyebundles.oct.placement import given_placement, orientation
+from eyebundles.oct.placement import given_placement, orientation, placed_fovea, unused_orientation
 from eyebundles.oct.reading import read_scan
 from eyebundles.oct.regions import quadrant_names, region_measures
 from eyebundles.oct.single_drusen import SIZE_CLASSES, single_drusen
@@ -31,7 +29,7 @@ NOTED_SHARE = 0.99  # a circle that is covered less is named in the message
 
 
 class LoadScand(Transform):
-    """Reads `scan` and its `layout`. A `spacing` given here replaces the file's, and a list's values go before both."""
+    """Reads `scan` and its `layout`. On each axis, a list goes before `spacing`, and both before the file."""
 
     def __init__(self, spacing: float | Sequence[float] | None = None) -> None:
         self.spacing = parse_spacing(spacing)
@@ -42,12 +40,11 @@ class LoadScand(Transform):
             source = stack_files(Path(source))
         doubts = stack_doubts(source) if isinstance(source, list) else []
         scan, layout = read_scan(source, data.get("scan_in_file"))
-        if layout.spacing_doubt and self.spacing is None and "bscan_um" not in data.get("spacing", {}):
-            doubts.append(layout.spacing_doubt)
-        if self.spacing is not None or "spacing" in data:
-            spacing = replace(self.spacing or layout.spacing, **data.get("spacing", {}))
-            layout = replace(layout, spacing=spacing, spacing_is_given=True)
-        return {**data, "scan": scan, "layout": layout, "doubts": doubts}
+        layout = layout.with_given((self.spacing.known if self.spacing else {}) | data.get("spacing", {}))
+        if layout.device is None:  # a device's own file keeps its scans apart
+            files = [path.name for path in source] if isinstance(source, list) and len(source) > 1 else None
+            doubts += continuity_doubts(scan, files or [f"B-scan {number + 1}" for number in range(len(scan))])
+        return {**data, "scan": scan, "layout": layout, "doubts": [*doubts, *layout.doubts]}
 
 
 class ToNetworkGridd(Transform):
@@ -123,19 +120,13 @@ class MeasureRegionsd(Transform):
         self.placement = given_placement(side, first_bscan, fovea)
 
     def __call__(self, data: Case) -> Case:
-        given, (bscans, _, ascans) = self.placement | data, data["layout"].shape
-        spacing, notes = data["layout"].spacing.for_bscans(bscans), list(data["notes"])
-        fovea, regions = None, []
-        reported, naming, doubts = orientation(given, data["layout"])
-        if spacing.voxel_mm3 is not None:
-            fovea = given.get("fovea") or find_fovea(data["pred"], spacing)
-            if fovea is None:
-                notes.append("no circles or ETDRS fields, as the scan shows no one foveal pit: give --fovea")
-            elif not (-0.5 <= fovea.ascan <= ascans - 0.5 and -0.5 <= fovea.bscan <= bscans - 0.5):
-                raise InputError(f"the given fovea is outside A-scans 0-{ascans - 1} and B-scans 0-{bscans - 1}")
-            else:
-                names = quadrant_names(**naming)
-                regions = region_measures(data["drusen_height"], data["pred"].thickness_px, spacing, fovea, names)
+        given, layout = self.placement | data, data["layout"]
+        reported, naming, doubts = orientation(given, layout)
+        fovea, fovea_doubts, fovea_notes = placed_fovea(given.get("fovea"), data["pred"], layout)
+        notes, regions = [*data["notes"], *fovea_notes, *unused_orientation(given, layout)], []
+        if fovea is not None:
+            names = quadrant_names(**naming)
+            regions = region_measures(data["drusen_height"], data["pred"].thickness_px, layout.spacing, fovea, names)
 
         by_name = defaultdict(dict, {row["region"]: row for row in regions})
         result = {
@@ -151,7 +142,7 @@ class MeasureRegionsd(Transform):
             if circle.get("covered_share", 1) < NOTED_SHARE:
                 notes.append(f"the scan covers {circle['covered_share']:.0%} of the {size} mm circle")
         placed = {"fovea": fovea, "regions": regions, "naming": naming, "result": data["result"] | result}
-        return data | placed | {"notes": notes, "doubts": data["doubts"] + doubts}
+        return data | placed | {"notes": notes, "doubts": data["doubts"] + doubts + fovea_doubts}
 
 
 class CountDrusend(Transform):

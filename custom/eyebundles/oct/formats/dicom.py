@@ -6,18 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from eyebundles.dicom import frame_count, read_header, read_pixels, side_of
+from eyebundles.dicom import frame_count, read_header, read_pixels, side_of, stated_values
 from eyebundles.errors import InputError
 from eyebundles.images import device_name
 from eyebundles.oct.formats.grids import nifti_header
 from eyebundles.oct.layout import Layout, Raster, StoredScan
-from eyebundles.oct.spacing import plausible_spacing
+from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.stated_spacing import DEFAULT, StatedSpacing
+
+# What OCT-Converter 0.7 writes for any scan of a maker, in µm. Its files place no B-scan on the fundus.
+PLACEHOLDERS = {
+    "Heidelberg": {"ascan_um": 10, "bscan_um": 50},
+    "Zeiss": {"ascan_um": 2, "depth_um": 2, "bscan_um": 4},
+    "Optovue": {"bscan_um": 20},
+}
 
 
 def open_dicom(path: Path) -> list[StoredScan]:
     header = read_header(path)
     if header.get("SamplesPerPixel") != 1 or header.get("Modality") in ("OP", "OPM", "OPTENF", "OPTBSV", "SEG"):
         raise InputError("not an OCT B-scan or volume: the DICOM file holds a photograph, a map or no image")
+    if header.get("PhotometricInterpretation") == "PALETTE COLOR":
+        raise InputError("not a greyscale OCT B-scan: the DICOM file has a colour palette")
     count, (depth, ascan) = frame_count(header), _first(header, "PixelMeasures", "PixelSpacing") or (None, None)
     positions = np.array(_of_frames(header, "PlanePosition", "ImagePositionPatient"), float)
     directions = np.array(_of_frames(header, "PlaneOrientation", "ImageOrientationPatient"), float)
@@ -26,24 +36,30 @@ def open_dicom(path: Path) -> list[StoredScan]:
     raster = Raster.of([[end[1::-1], end[:-3:-1]] for end in ends]) if are_lines else None  # rows come first
     is_raster = (raster is not None or len(ends) < count) and np.allclose(directions, directions[:1], atol=0.02)
 
-    step, doubt = _first(header, "PixelMeasures", "SpacingBetweenSlices"), None
+    step, is_thickness = _first(header, "PixelMeasures", "SpacingBetweenSlices"), False
     if count > 1 and len(positions) == count and np.ptp(positions, axis=0).any():
         shift = (positions[-1] - positions[0]) / (count - 1)
         step = np.linalg.norm(shift)
         is_raster &= np.allclose(np.diff(positions, axis=0), shift, atol=0.35 * step)
-    elif count > 1 and not step and (step := _first(header, "PixelMeasures", "SliceThickness")):
-        doubt = "the file states no B-scan positions, so its slice thickness was taken for their spacing"
+    elif count > 1 and not step:
+        step, is_thickness = _first(header, "PixelMeasures", "SliceThickness"), True
 
-    spacing = plausible_spacing(ascan, depth, step if is_raster else None).for_bscans(count)
-    frame_side = {"ImageLaterality": _first(header, "FrameAnatomy", "FrameLaterality")}
+    stated = StatedSpacing.of(ascan, depth, step if is_raster and count > 1 else None)
+    has_scale = stated.spacing.depth_um is not None
+    for maker, values in PLACEHOLDERS.items():
+        if not ends and maker in str(header.get("Manufacturer")):
+            stated = stated.without_placeholders(values)
+    if is_thickness and stated.spacing.bscan_um:
+        doubt = "the file states no B-scan positions, so its slice thickness was taken for their spacing"
+        stated = stated.doubted(doubt, ["bscan_um"])
+    side, doubts = side_of(header)
     layout = Layout(
         (count, header.Rows, header.Columns),
-        spacing,
-        side=side_of(header) or side_of(frame_side),
+        side=side,
         device=device_name(header.get("Manufacturer"), header.get("ManufacturerModelName")),
-        spacing_doubt=doubt if spacing.bscan_um else None,
-    )
-    if is_raster and spacing.depth_um and len(positions) and len(directions):
+        doubts=doubts,
+    ).stating(stated.compared(_all_spacings(header)))
+    if is_raster and has_scale and ascan and len(positions) and len(directions):
         across, down = directions[0].reshape(2, 3)
         normal = np.cross(across, down)
         normal *= np.sign(normal @ (positions[-1] - positions[0])) or 1
@@ -55,11 +71,16 @@ def open_dicom(path: Path) -> list[StoredScan]:
 
 def _of_frames(header: Any, group: str, name: str) -> list[Any]:
     """An attribute of each frame, else the one that they share, else the one outside the functional groups."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        items = (item for frame in header.get(groups, ()) for item in frame.get(f"{group}Sequence", ())[:1])
-        if values := [item.get(name) for item in items if item.get(name)]:
-            return values
-    return [header.get(name)] if header.get(name) else []
+    return next(iter(stated_values(header, group, name)), [])
+
+
+def _all_spacings(header: Any) -> list[Spacing]:
+    def in_um(name: str) -> list[Any]:
+        values = (value for values in stated_values(header, "PixelMeasures", name) for value in values)
+        return [1000 * np.array(value, float) for value in values if np.any(np.not_equal(value, DEFAULT))]
+
+    pixels = [Spacing(ascan, depth) for depth, ascan in in_um("PixelSpacing")]
+    return pixels + [Spacing(bscan_um=abs(step)) for step in in_um("SpacingBetweenSlices")]
 
 
 def _first(header: Any, group: str, name: str) -> Any:

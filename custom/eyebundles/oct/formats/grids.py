@@ -11,8 +11,9 @@ import numpy as np
 from isal import igzip
 
 from eyebundles.errors import InputError
+from eyebundles.oct.formats.checksums import check_compressed_voxels
 from eyebundles.oct.layout import BSCAN_SIDES_PX, Layout, StoredScan, check_size, check_voxel_count
-from eyebundles.oct.spacing import plausible_spacing
+from eyebundles.oct.stated_spacing import StatedSpacing
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 UNITS_UM = {"mm": (1e3,), "micron": (1.0,), "meter": (1e6,), "unknown": (1e3, 1.0)}
@@ -30,7 +31,9 @@ def _nifti_voxels(image: Any, path: Path) -> np.ndarray:
     if path.suffix.lower() != ".gz":
         return np.asarray(image.dataobj)
     with igzip.open(path) as stream:  # twice as fast as nibabel's gzip
-        return np.asarray(type(image).from_stream(stream).dataobj)
+        voxels = np.asarray(type(image).from_stream(stream).dataobj)
+        stream.read(1)  # the checksum is compared at the end
+    return voxels
 
 
 def open_itk(path: Path) -> list[StoredScan]:
@@ -45,13 +48,15 @@ def open_itk(path: Path) -> list[StoredScan]:
         if reader.GetNumberOfComponents() > 1:
             raise InputError("not a greyscale B-scan or volume: each voxel has several values")
         check_voxel_count(size)
+        check_compressed_voxels(path, files)
         steps = np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing()
         header = nifti_header(size, steps[:3, :3], reader.GetOrigin()[:3])
         return _read_grid(header, lambda: SimpleITK.GetArrayFromImage(reader.Execute()).T)
 
     detached = path.suffix.lower() in (".nhdr", ".mhd")
     names = re.findall(r"(?im)^(?:data ?file:|ElementDataFile *=) *(.+)", path.read_text("utf-8")) if detached else []
-    return [StoredScan(1, load, files=tuple(path.parent / name.strip() for name in names))]
+    files = tuple(path.parent / name.strip() for name in names)
+    return [StoredScan(1, load, files=files)]
 
 
 def nifti_header(shape: tuple[int, ...], steps: np.ndarray, origin: Any) -> nibabel.Nifti1Header:
@@ -75,9 +80,13 @@ def _read_grid(header: Any, read: Callable[[], np.ndarray]) -> tuple[np.ndarray,
     axes = _find_axes(voxels, zooms)
     voxels = voxels.transpose(axes)
     check_size(*voxels.shape)
-    bscan, depth, ascan = (zooms[axis] for axis in axes)
-    spacing = plausible_spacing(ascan, depth, bscan, UNITS_UM[header.get_xyzt_units()[0]]).for_bscans(len(voxels))
-    return voxels, Layout(voxels.shape, spacing, axes, header)
+
+    def stated(sizes: Any) -> StatedSpacing:
+        bscan, depth, ascan = (sizes[axis] for axis in axes)
+        return StatedSpacing.of(ascan, depth, bscan if len(voxels) > 1 else None, UNITS_UM[header.get_xyzt_units()[0]])
+
+    sform = [stated(nibabel.affines.voxel_sizes(header.get_sform())).spacing] if header["sform_code"] else []
+    return voxels, Layout(voxels.shape, axes=axes, header=header).stating(stated(zooms).compared(sform))
 
 
 def _find_axes(voxels: np.ndarray, zooms: list[float]) -> tuple[int, int, int]:

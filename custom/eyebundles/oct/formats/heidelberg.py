@@ -3,7 +3,6 @@
 eyepy's own volumes refuse circle and radial scans, merge an XML file's series and decode the patient's record.
 """
 
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -17,11 +16,13 @@ from eyebundles.images import device_name
 from eyebundles.oct.brightness import from_linear
 from eyebundles.oct.formats.pictures import read_pictures
 from eyebundles.oct.layout import Layout, Raster, StoredScan
-from eyebundles.oct.spacing import Spacing, plausible_spacing
+from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.stated_spacing import StatedSpacing
+from eyebundles.sides import stated_side
 
-SIDES = {"OD": "right", "R": "right", "OS": "left", "L": "left"}
 DEVICE = "Heidelberg Engineering"
 VOL_HEADER_BYTES = 2048
+E2E_BSCAN_TYPE = (35652097).to_bytes(4, "little")  # follows the size in an image record
 ENDS = (("start_x", "start_y"), ("end_x", "end_y"))
 
 
@@ -33,8 +34,9 @@ def _raster(bscans: list[Any]) -> Raster | None:
     return Raster.of([[[bscan[name] for name in end] for end in ENDS] for bscan in bscans])
 
 
-def _placed(layout: Layout, ascan_mm: float, depth_mm: float, raster: Raster | None) -> Layout:
-    layout = replace(layout, spacing=plausible_spacing(ascan_mm, depth_mm, raster.step if raster else None))
+def _placed(layout: Layout, ascan_mm: float, depth_mm: float, raster: Raster | None, others: list[Spacing]) -> Layout:
+    """`others` are the spacings that the file states elsewhere."""
+    layout = layout.stating(StatedSpacing.of(ascan_mm, depth_mm, raster.step if raster else None).compared(others))
     return raster.placed(layout) if raster else layout
 
 
@@ -58,8 +60,11 @@ def open_vol(path: Path) -> list[StoredScan]:
         return np.stack([from_linear(bscan.data) for bscan in parse(vol_reader.bscan_format, bscans)])
 
     raster = _raster(list(parse(_fields(vol_reader.bscan_format, "end_y"), slice(None))))
-    layout = Layout((head.n_bscans, head.size_y, head.size_x), side=SIDES.get(head.scan_position), device=DEVICE)
-    return [StoredScan.of(_placed(layout, head.scale_x, head.scale_y, raster), voxels, is_raster=bool(raster))]
+    side, doubts = stated_side([("ScanPosition", head.scan_position)])
+    layout = Layout((head.n_bscans, head.size_y, head.size_x), side=side, device=DEVICE, doubts=doubts)
+    distance = StatedSpacing.of(head.scale_x, head.scale_y, head.distance).spacing
+    layout = _placed(layout, head.scale_x, head.scale_y, raster, [distance])
+    return [StoredScan.of(layout, voxels, is_raster=bool(raster))]
 
 
 def open_xml(path: Path) -> list[StoredScan]:
@@ -79,13 +84,17 @@ def _xml_series(path: Path, series: Any) -> StoredScan | None:
         [path.parent / PureWindowsPath(url.text).name for parent in parents for url in parent.iter("ExamURL")]
         for parents in (images, [series])
     )
+    scales = [[image.findtext(f"OphthalmicAcquisitionContext/Scale{axis}") for axis in "XY"] for image in images]
+    spacings = [Spacing(*(1000 * float(scale) if scale else None for scale in pair)) for pair in scales]
+    side, doubts = stated_side(("Laterality", element.text) for element in series.iter("Laterality"))
     layout = Layout(
         (len(images), head["size_y"], head["size_x"]),
-        side=SIDES.get(series.findtext("Laterality")),
+        side=side,
+        doubts=doubts,
         device=device_name(*(series.findtext(f"GeneralEquipment/Manufacturer{part}") for part in ("", "ModelName"))),
     )
     return StoredScan.of(
-        _placed(layout, head["scale_x"], head["scale_y"], raster),
+        _placed(layout, head["scale_x"], head["scale_y"], raster, spacings),
         lambda bscans: read_pictures(files[bscans], name_files=True),
         is_raster=bool(raster),
         files=tuple(all_files),
@@ -101,8 +110,11 @@ def open_e2e(path: Path) -> list[StoredScan]:
 
 def _e2e_series(reader: Any, series: Any) -> StoredScan | None:
     """The file gives lateral positions in degrees, whose length depends on the eye, so only the depth is known."""
-    if not (slices := [part for _, part in sorted(series.slices.items()) if TypesEnum.bscanmeta in part.folders]):
-        return None
+    slices = [part for _, part in sorted(series.slices.items()) if TypesEnum.bscanmeta in part.folders]
+    bare = sum(_e2e_bscan_count(part) for part in series.slices.values() if TypesEnum.bscanmeta not in part.folders)
+    if not slices:
+        reason = f"a series of {bare} B-scans has no B-scan metadata; export it from HEYEX as VOL or XML"
+        return StoredScan.unreadable(reason) if bare else None
     heads = [part.get_meta() for part in slices]
     raster, head = _raster(heads), heads[0]
 
@@ -112,14 +124,23 @@ def _e2e_series(reader: Any, series: Any) -> StoredScan | None:
         with reader:
             return np.stack([from_linear(part.get_bscan()) for part in slices[bscans]])
 
-    spacing = Spacing(depth_um=1000 * head["scale_y"])
+    records = series.folders.get(TypesEnum.laterality, ())
+    side, doubts = stated_side(("laterality", record.data.laterality.name) for record in records)
+    if (count := max(head["n_bscans"], len(slices) + bare)) > len(slices):
+        doubts += (f"only {len(slices)} of the series' {count} B-scans could be read",)
+    has_repeats = any(len(part.folders.get(TypesEnum.image, ())) > 1 and _e2e_bscan_count(part) > 1 for part in slices)
+    depths = [Spacing(depth_um=1000 * other["scale_y"]) for other in heads]
     layout = Layout(
         (len(slices), head["size_y"], head["size_x"]),
-        spacing if spacing.is_plausible() else Spacing(),
-        side=SIDES.get(series.folders[TypesEnum.laterality][0].data.laterality.name)
-        if TypesEnum.laterality in series.folders
-        else None,
+        side=side,
         device=DEVICE,
         left_to_right=raster.left_to_right if raster else None,
-    )
+        doubts=doubts,
+        remarks=("where a B-scan is stored several times, the first was used",) * has_repeats,
+    ).stating(StatedSpacing.of(None, head["scale_y"], None).compared(depths))
     return StoredScan.of(layout, voxels, is_raster=bool(raster))
+
+
+def _e2e_bscan_count(part: Any) -> int:
+    """A slice's images may be fundus pictures too."""
+    return sum(image.get_bytes()[4:8] == E2E_BSCAN_TYPE for image in part.folders.get(TypesEnum.image, ()))

@@ -9,7 +9,7 @@ import numpy as np
 from eyebundles.errors import InputError
 from eyebundles.images import device_name
 from eyebundles.oct.layout import Layout, StoredScan
-from eyebundles.oct.spacing import plausible_spacing
+from eyebundles.oct.stated_spacing import StatedSpacing
 
 VOLUME_MODE = 2
 FEWEST_VOLUME_BSCANS = 64  # in a mode of another number; line, cross and radial scans have up to 12
@@ -31,6 +31,8 @@ def open_topcon(path: Path) -> list[StoredScan]:
         """The start of the first of these chunks that the file has. The reader's metadata would decode the patient."""
         for name, header in headers.items():
             if place := reader.chunk_dict.get(f"@{name}".encode()):
+                if isinstance(place[0], list):
+                    raise InputError(f"holds {len(place[0])} {name} records; export each scan as its own file")
                 with path.open("rb") as stream:
                     stream.seek(place[0])
                     return getattr(structs, header).parse_stream(stream)
@@ -44,17 +46,18 @@ def open_topcon(path: Path) -> list[StoredScan]:
         return []
     is_raster = head.scan_mode == VOLUME_MODE or head.number_slices >= FEWEST_VOLUME_BSCANS
     extent = chunk(PARAM_SCAN_04="param_scan_04_header", PARAM_SCAN_02="param_scan_02_header")
-    spacing = plausible_spacing(
+    stated = StatedSpacing.of(
         extent.get("x_dimension_mm", 0) / head.width,
         extent.get("z_resolution_um", 0) / 1000,
-        extent.get("y_dimension_mm", 0) / head.number_slices if is_raster else None,
+        extent.get("y_dimension_mm", 0) / head.number_slices if is_raster and head.number_slices > 1 else None,
     )
     layout = Layout(
         (head.number_slices, head.height, head.width),
-        spacing,
         side={0: "right", 1: "left"}.get(chunk(CAPTURE_INFO_02="capture_info_02_header").get("eye")),
         device=device_name("Topcon", chunk(HW_INFO_03="hw_info_03_header").get("model_name")),
-    )
+        remarks=("the scan mode is unknown, and was taken for a raster from its many B-scans",)
+        * (is_raster and head.scan_mode != VOLUME_MODE),
+    ).stating(stated)
 
     def voxels(bscans: slice) -> np.ndarray:
         reader.read_all_metadata = lambda: {"capture_info": {"cap_date": (2000, 1, 1)}, "patient_info": {}}

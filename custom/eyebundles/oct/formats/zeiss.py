@@ -8,6 +8,8 @@ import numpy as np
 from eyebundles.errors import InputError
 from eyebundles.oct.layout import Layout, StoredScan
 from eyebundles.oct.spacing import Spacing
+from eyebundles.oct.stated_spacing import StatedSpacing
+from eyebundles.sides import SIDES
 
 ROWS = 1024
 CUBES = {ROWS * ascans * bscans: (bscans, ROWS, ascans) for ascans, bscans in ((512, 128), (200, 200))}
@@ -21,12 +23,10 @@ def open_img(path: Path) -> list[StoredScan]:
     bscans, _, ascans = shape
     named = re.search(f"(Macular|Optic.Disc).Cube.{ascans}x{bscans}", path.name, re.IGNORECASE)
     side = re.search(r"_(OD|OS)_sn\d", path.name)
-    layout = Layout(
-        shape,
-        Spacing(CUBE_UM / ascans, DEPTH_UM / ROWS, CUBE_UM / bscans) if named else Spacing(),
-        side=side and {"OD": "right", "OS": "left"}[side[1]],
-        device="Zeiss Cirrus",
-        spacing_note="the spacing is that of the protocol in the file's name, 6 x 6 x 2 mm" if named else None,
-    )
+    layout = Layout(shape, side=side and SIDES[side[1]], device="Zeiss Cirrus")
+    if named:
+        spacing = Spacing(CUBE_UM / ascans, DEPTH_UM / ROWS, CUBE_UM / bscans)
+        note = "the file's spacing is that of the protocol in its name, 6 x 6 x 2 mm"
+        layout = layout.stating(StatedSpacing(spacing, note=note))
     # B-scans are stored turned by half a circle.
     return [StoredScan.of(layout, lambda part: np.fromfile(path, np.uint8).reshape(shape)[part, ::-1, ::-1])]
