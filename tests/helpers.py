@@ -9,6 +9,7 @@ import pydicom
 import pytest
 from ignite.engine import Events
 from PIL import Image, ImageDraw, ImageFilter
+from scipy import ndimage
 
 from eyebundles.bundle import bundle_root
 from eyebundles.oct.phantom import make_phantom
@@ -46,6 +47,21 @@ def save_dicom(path, pixels, bits=8, **attributes):
     dataset.update({"StudyInstanceUID": "1.2.826.0.1.7", "SeriesInstanceUID": "1.2.826.0.1.8", "Modality": "OP"})
     dataset.update(attributes)
     dataset.save_as(path, enforce_file_format=True)
+
+
+def save_segments(path, segments, cropped=False):
+    """As 3D Slicer's developer guide describes `.seg.nrrd`, with a layer for each (slices, rows, columns) segment."""
+    layers, start = np.stack(list(segments.values()), -1).astype(np.uint8), (0, 0, 0)
+    if cropped:
+        (box,) = ndimage.find_objects(layers.max(-1))
+        layers, start = layers[box], [axis.start for axis in box[::-1]]
+    lines = ["NRRD0004", "type: unsigned char", "dimension: 4", "space: left-posterior-superior", "encoding: raw"]
+    lines += [f"sizes: {' '.join(map(str, layers.shape[::-1]))}", "space directions: none (1,0,0) (0,1,0) (0,0,1)"]
+    lines += ["kinds: list domain domain domain", f"space origin: ({','.join(map(str, start))})"]
+    lines += [f"Segmentation_ReferenceImageExtentOffset:={' '.join(map(str, start))}"]
+    for number, name in enumerate(segments):
+        lines += [f"Segment{number}_{field}" for field in (f"Name:={name}", f"Layer:={number}", "LabelValue:=1")]
+    path.write_bytes("\n".join([*lines, "", ""]).encode() + layers.tobytes())
 
 
 def write_drawn_list(folder):

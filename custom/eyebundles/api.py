@@ -136,7 +136,7 @@ def drusen(
     """Analyse OCT scans, given as files, folders or lists, and write the results under `output`.
 
     With `stack`, the images of each folder are one volume. `spacing` is (A-scan, depth, B-scan) in µm, or the depth
-    alone, and replaces the files' own. `side` (right or left), `first_bscan` (superior or inferior) and `fovea`
+    alone, and goes before the files' own. `side` (right or left), `first_bscan` (superior or inferior) and `fovea`
     (A-scan, B-scan) place the ETDRS grid on every scan whose list does not. Errors are as for `glaucoma`.
     """
     import_monai()
@@ -164,10 +164,10 @@ def measure(
     Corrections are made in the run's own files, or given as files, folders or lists.
     """
     import_monai()
-    from eyebundles.cohort.corrections import finished_record
+    from eyebundles.cohort.stored import StoredRun
 
     (run,), (output,) = _paths(run), _paths(output)
-    bundle = finished_record(run).bundle
+    bundle = StoredRun(run).record.bundle
     if bundle not in (GLAUCOMA, DRUSEN):
         raise InputError(f"holds results of an unknown bundle, {bundle}", run)
     settings = {"dataset_dir": run, "output_dir": output, "corrections": _paths(corrections)}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from eyebundles.errors import InputError, root_cause
+from eyebundles.settings import unknown_setting
 
 GLAUCOMA, DRUSEN = "glaucoma_fundus_multitask", "drusen_oct_multidecoder"
 BUNDLES = {"glaucoma": GLAUCOMA, "drusen": DRUSEN}
@@ -36,7 +37,7 @@ def run_configs(name: str | Path, *configs: str, **settings: Any) -> Any:
     """Run configs of a bundle, given by name or folder, and return MONAI's parser with the built parts.
 
     Give paths as `Path`: MONAI evaluates a string that starts with `$`, `@` or `%`. Unlike `monai.bundle.run`,
-    this refuses a setting that the configs lack, leaves logging alone and raises an InputError unwrapped.
+    this refuses a nested setting that the configs lack, leaves logging alone and raises an InputError unwrapped.
     """
     import_monai()  # takes seconds, which `eyebundles --help` should not
     from monai.bundle import ConfigParser
@@ -45,8 +46,8 @@ def run_configs(name: str | Path, *configs: str, **settings: Any) -> Any:
     parser = ConfigParser()
     parser.read_config([root / "configs" / f"{config}.json" for config in configs])
     parser.read_meta(root / "configs" / "metadata.json")
-    if unknown := [key for key in settings if key not in parser]:
-        raise InputError(f"{', '.join(configs)} of {name} has no setting {', '.join(unknown)}")
+    if unknown := next((key for key in settings if key not in parser), None):
+        raise unknown_setting(unknown, parser.get())
     parser.update({"bundle_root": root, **settings})
     try:
         for stage in ("initialize", "run"):

@@ -9,8 +9,11 @@
 | `notes`, `doubts` | messages for the user; any doubt makes the status `review` |
 | `uncertainty` | of the outlines, for choosing what to label next; it compares only within a bundle |
 | `failure` | why there is no result; makes the status `failed` |
+| `fingerprint` | how the input is known again; see `cohort/resuming.py` |
 | `stored` | the journal's entry, if an earlier run's result still holds |
 | `entry` | its entry for the journal, once its files are written |
+| `automatic` | under `measure`, the entry that is corrected |
+| `corrections`, `corrected_values`, `unused` | a grader's files by kind; names of values; doubts about the rest |
 | `listed` | what was read from its row in a list, which is also in the case itself |
 | `own_columns` | the cells of its row in a list, by the names that the user typed |
 """
@@ -31,4 +34,4 @@ def status_of(case: Case) -> str:
 
 
 def message_of(case: Case) -> str:
-    return case.get("failure") or "; ".join([*case.get("doubts", ()), *case.get("notes", ())])
+    return case.get("failure") or "; ".join(dict.fromkeys([*case.get("doubts", ()), *case.get("notes", ())]))

@@ -11,7 +11,7 @@ from typing import Any
 
 from eyebundles import api
 from eyebundles.bundle import BUNDLES, bundle_root
-from eyebundles.errors import SOME_FAILED, InputError
+from eyebundles.errors import OUT_OF_MEMORY, SOME_FAILED, InputError, memory_ran_out
 from eyebundles.settings import PRECISIONS
 
 
@@ -140,6 +140,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except ModuleNotFoundError as error:
         print(f'eyebundles: {error}; install the train extra: pip install -e ".[train]"', file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not memory_ran_out(error):
+            raise
+        print(f"eyebundles: {OUT_OF_MEMORY}", file=sys.stderr)
         return 2
     for source, message in list(failures.items())[: None if tool else 10]:  # results.csv has the rest
         print(f"failed: {source}: {message}", file=sys.stderr)

@@ -1,9 +1,6 @@
 """Results as DICOM objects that reference their source. These alone carry the patient's identity, as DICOM requires."""
 
-import logging
 import math
-import threading
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +19,7 @@ from eyebundles.case import Case, message_of, status_of
 from eyebundles.dicom import DICOM_SUFFIXES, read_header
 from eyebundles.errors import InputError
 from eyebundles.images import format_suffix
+from eyebundles.quiet import quietly
 
 highdicom, HAS_HIGHDICOM = optional_import("highdicom")
 
@@ -39,8 +37,6 @@ MAY_BE_EMPTY = (
     *("StudyID", "StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
 )
 EYES = {"right": codes.SCT.Right, "left": codes.SCT.Left}
-QUIET = threading.Lock()  # the filters of warnings belong to all threads
-logging.getLogger("pydicom").setLevel(logging.ERROR)  # it logs its warnings too
 
 
 def own_code(name: str) -> Code:
@@ -180,8 +176,7 @@ def _source(path: Path) -> Dataset:
 def _as_doubt(case: Case) -> Iterator[None]:
     """The libraries' messages and warnings can quote the patient's record, so none is passed on."""
     try:
-        with QUIET, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quietly():
             yield
     except OSError:
         raise

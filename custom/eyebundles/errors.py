@@ -1,9 +1,20 @@
 """The error that blames the input, and how it is recovered from MONAI's wrappers."""
 
+import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 SOME_FAILED = 3  # exit status of a run that finished with a failed row
+OUT_OF_MEMORY = (
+    "memory ran out; close other programs, or set OMP_NUM_THREADS=1 to work on fewer inputs at once, "
+    "or on a GPU give --device cpu, and run again"
+)
+# Torch, oneDNN, ITK, Pillow's codecs and Python's threads have no type of error for it.
+ALLOCATION_FAILED = re.compile(
+    r"out of memory|(can't|cannot|failed to|unable to) allocate|not enough memory|bad_alloc|can't start new thread",
+    re.I,
+)
 
 
 class InputError(ValueError):
@@ -27,7 +38,18 @@ def reading(place: object) -> Iterator[None]:
         error.place = error.place or place
         raise
     except Exception as error:  # decoders raise many types for damaged files
-        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}", place) from error
+        detail = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise InputError(OUT_OF_MEMORY if memory_ran_out(error) else f"cannot be read: {detail}", place) from error
+
+
+def memory_ran_out(error: BaseException | None) -> bool:
+    """Whether that caused the error, even if a reader has since blamed the file."""
+    if error is None:
+        return False
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    is_library_error = isinstance(error, RuntimeError | OSError) and getattr(error, "errno", None) is None
+    return bool(is_library_error and ALLOCATION_FAILED.search(str(error))) or memory_ran_out(error.__context__)
 
 
 def root_cause(error: BaseException) -> BaseException:

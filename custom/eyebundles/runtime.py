@@ -54,11 +54,18 @@ def has_native_bfloat16(device: torch.device) -> bool:
     )
 
 
-def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
-    """The network's float32 output on its own device. `auto` computes in bfloat16 where the hardware has it."""
+def used_precision(precision: str, device: torch.device) -> str:
+    """`auto` is bfloat16 where the hardware has it."""
     check_precision(precision)
+    if precision != "auto":
+        return precision
+    return "bfloat16" if has_native_bfloat16(device) else "float32"
+
+
+def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
+    """The network's float32 output on its own device."""
     device = device_of(network)
-    reduced = precision == "bfloat16" or (precision == "auto" and has_native_bfloat16(device))
+    reduced = used_precision(precision, device) == "bfloat16"
     with torch.autocast(device.type, dtype=torch.bfloat16, enabled=reduced):
         return network(to_device(batch, device)).float()
 

@@ -14,8 +14,9 @@ import eyebundles
 from benchmarks.processes import Timing, called, decode_ms, print_head, print_row, timed
 from benchmarks.samples import Sample, labelled_list, with_bscans
 from eyebundles.bundle import BUNDLES, bundle_root
+from eyebundles.cohort.folder import WORK_FOLDER
 from eyebundles.cohort.inputs import OUTPUT_MARKER
-from eyebundles.cohort.journal import FINISHED, STATE_FOLDER
+from eyebundles.cohort.journal import FINISHED
 
 INTERFACES = MONAI, COMMAND, PYTHON = "`monai.bundle run`", "command", "Python"
 MODULE = "runpy.run_module({!r}, run_name='__main__')"
@@ -50,7 +51,7 @@ class Bench:
 
     def working_seconds(self) -> float:
         """Of the last run, from claiming its output folder to its last file."""
-        start, end = (self.output / name for name in (f"{STATE_FOLDER}/{OUTPUT_MARKER}", FINISHED))
+        start, end = (self.output / name for name in (f"{WORK_FOLDER}/{OUTPUT_MARKER}", FINISHED))
         return end.stat().st_mtime - start.stat().st_mtime
 
     def inputs(self, sample: Sample, count: int, feature: str) -> Path:

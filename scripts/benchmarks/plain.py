@@ -50,7 +50,7 @@ def train(
     network: nn.Module, loss: Any, batches: Iterable[dict[str, Tensor]], rate: float, *, adam_per_task: bool
 ) -> Iterator[Tensor]:
     """Takes a step for each batch, and yields the sum of its losses."""
-    network.to(memory_format=torch.contiguous_format).train()  # type: ignore[call-overload]
+    network.to(memory_format=torch.contiguous_format).train()
     parameters = list(network.parameters())
     optimizers = [torch.optim.Adam(parameters, rate) for _ in range(2 if adam_per_task else 1)]
     for batch in batches:

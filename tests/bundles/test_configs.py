@@ -2,10 +2,10 @@ import json
 
 import pytest
 import torch
-from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
+from monai.bundle import ConfigWorkflow, run, verify_metadata, verify_net_in_out
 
 from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
-from eyebundles.errors import InputError
+from eyebundles.errors import InputError, root_cause
 
 pytestmark = pytest.mark.parametrize("bundle", [GLAUCOMA, DRUSEN])
 
@@ -59,3 +59,27 @@ def test_a_run_without_data_is_an_error(tmp_path, bundle, configs):
     offline = {"encoder_weights": False} if (bundle, configs) == (GLAUCOMA, ["train"]) else {}
     with pytest.raises(InputError, match="--dataset_dir"):
         run_configs(bundle, *configs, output_dir=tmp_path, **offline)
+
+
+@pytest.mark.parametrize(
+    ("configs", "typed", "meant"),
+    [
+        (["inference"], "precison", "precision"),
+        (["inference", "measure"], "correction", "corrections"),
+        (["train"], "epoch", "epochs"),
+        (["train", "evaluate"], "output", "output_dir"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+def test_monai_refuses_a_mistyped_setting(tmp_path, bundle, configs, typed, meant):
+    files = [config(bundle, name) for name in configs]
+    with pytest.raises(RuntimeError) as caught:
+        run(config_file=files, logging_file=False, output_dir=str(tmp_path / "out"), **{typed: 3})
+    assert str(root_cause(caught.value)) == f"there is no setting {typed}; did you mean {meant}?"
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_setting_that_the_run_does_not_use_is_named(tmp_path, bundle, caplog):
+    with pytest.raises(InputError, match="finished run"):
+        run_configs(bundle, "inference", "measure", dataset_dir=tmp_path, precision="float32")
+    assert caplog.messages == ["The setting precision has no effect on this run"]

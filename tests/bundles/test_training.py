@@ -136,3 +136,13 @@ def test_in_fine_tuning_the_starting_weights_supply_only_the_missing_labels():
     assert completed["has_cup"].all()
     assert not completed["label"][1].any()
     assert completed["glaucoma"][0] > completed["glaucoma"][1] == 0
+
+
+@pytest.mark.parametrize(("bundle", "data"), [(GLAUCOMA, "drawn_list"), (DRUSEN, "phantom_list")])
+def test_a_second_evaluation_keeps_the_files_of_the_first(request, tmp_path, bundle, data):
+    settings = {"dataset_dir": request.getfixturevalue(data), "output_dir": tmp_path}
+    run_configs(bundle, "train", "evaluate", **settings)
+    first = {path.with_stem(f"{path.stem}-earlier-1"): path.read_bytes() for path in tmp_path.iterdir()}
+    run_configs(bundle, "train", "evaluate", **settings)
+    assert {path: path.read_bytes() for path in tmp_path.glob("*-earlier-*")} == first
+    assert len(list(tmp_path.iterdir())) == 2 * len(first) > 10

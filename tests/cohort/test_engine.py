@@ -1,11 +1,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from monai.data import DataLoader
 
-from eyebundles.cohort.engine import CaseEvaluator
+from eyebundles.cohort.engine import CaseDataset, CaseEvaluator
+from eyebundles.errors import InputError, reading
 
 
 def test_an_input_that_breaks_the_network_fails_alone():
@@ -23,7 +25,7 @@ def test_an_input_that_breaks_the_network_fails_alone():
         postprocessing=dict,
     ).run()
     assert [case.get("pred") for case in cases] == [2, None, 6]
-    assert "out of memory" in cases[1]["failure"]
+    assert "memory ran out" in cases[1]["failure"]
 
 
 def test_workers_that_outlive_a_second_ctrl_c_handle_no_case(monkeypatch):
@@ -52,3 +54,21 @@ def test_workers_that_outlive_a_second_ctrl_c_handle_no_case(monkeypatch):
     ended.set()
     shutdown(*pools)
     assert handled == []
+
+
+@pytest.mark.parametrize(
+    "allocate", [lambda: bytearray(1 << 50), lambda: np.empty(1 << 50, bool), lambda: torch.empty(1 << 50)]
+)
+@pytest.mark.parametrize("blames_the_file", [False, True])
+def test_a_row_says_that_memory_ran_out(allocate, blames_the_file, caplog):
+    def load(_):
+        with reading("a.png"):
+            try:
+                allocate()
+            except Exception:
+                if blames_the_file:
+                    raise InputError("damaged") from None
+                raise
+
+    assert CaseDataset([{"source": "a.png"}], load)[0]["failure"].startswith("memory ran out; close")
+    assert "Unexpected" not in caplog.text

@@ -15,6 +15,7 @@ from PIL import Image
 import eyebundles
 from eyebundles.bundle import GLAUCOMA, bundle_root, run_configs
 from eyebundles.cli import main
+from eyebundles.cohort import code
 from eyebundles.cohort.record import file_digest
 from helpers import drawn_eye, read_table
 
@@ -70,7 +71,7 @@ def test_other_weights_and_any_deep_setting_recompute_and_are_recorded():
     assert len({first.mask, second.mask, third["mask"]}) == 3
     record = json.loads(Path("in/out/run.json").read_text())
     assert (record["weights_sha256"], record["settings"]["inferer"]["mirror"]) == (file_digest(WEIGHTS), False)
-    assert record["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(record["versions"]["torch"])
 
 
 def test_after_a_kill_that_cut_both_files_short_the_same_command_gives_the_whole_table():
@@ -87,7 +88,7 @@ def test_after_a_kill_that_cut_both_files_short_the_same_command_gives_the_whole
     }
     assert len(kept) == 4
     os.truncate("in/out/results.csv", Path("in/out/results.csv").stat().st_size - 30)
-    with Path("in/out/.eyebundles/journal.jsonl").open("a") as journal:
+    with Path("in/out/eyebundles-journal/journal.jsonl").open("a") as journal:
         journal.write('\n{"key": "cut sh')
     run()
     assert Path("in/out/results.csv").read_bytes() == Path("in/whole/results.csv").read_bytes()
@@ -153,3 +154,65 @@ def test_a_result_does_not_depend_on_its_neighbours():
     (alone,), among = run("in/1.jpg", "alone"), run()[1]
     assert alone.mask.read_bytes() == among.mask.read_bytes()
     assert alone.glaucoma_probability == pytest.approx(among.glaucoma_probability, abs=1e-4)
+
+
+def test_copied_touched_and_moved_inputs_keep_their_results():
+    before = written(run("in", "out"))
+    Path("in/0.jpg").touch()
+    assert written(run("in", "out")) == before
+    shutil.copytree("in", "moved")
+    shutil.rmtree("in")
+    moved = run("moved", "out", overlays=False)
+    assert (written(moved), moved[0].source.parent.name, moved[0].overlay) == (before, "moved", None)
+
+
+def test_equal_inputs_of_one_name_have_files_of_their_own():
+    run("in", "out")
+    shutil.copytree("in", "twin")
+    masks = [result.mask for result in run(["twin", "in"], "out") if result.mask]
+    assert len(set(masks)) == 12
+
+
+def test_a_run_records_its_precision_and_mixes_no_two(monkeypatch, caplog):
+    caplog.set_level("INFO", "eyebundles")
+    monkeypatch.setattr("eyebundles.runtime.has_native_bfloat16", lambda _: False)
+    (first,) = run("in/0.jpg", device="cpu")
+    record = json.loads(Path("in/out/run.json").read_text())
+    assert (record["precision"], record["device"], "auto" in str(record)) == ("float32", "cpu", False)
+    assert written(run("in/0.jpg", device="cpu", precision="float32")) == written([first])
+    monkeypatch.setattr("eyebundles.runtime.has_native_bfloat16", lambda _: True)
+    assert run("in/0.jpg", device="cpu")[0].mask != first.mask
+    assert "Computing 1 again, as the precision was float32 and is bfloat16" in caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("module", "old", "new", "recomputes"),
+    [
+        ("fundus/review.py", "MIN_DISC_PX = 45", "# A remark.\nMIN_DISC_PX = (45)  # another", False),
+        ("fundus/review.py", "Deciding whether", "Whether", False),
+        ("cli.py", "Retinal image", "Eye image", False),
+        ("oct/review.py", "MAX_FLUID_PX = 60", "MAX_FLUID_PX = 61", False),
+        ("fundus/review.py", "MIN_DISC_PX = 45", "MIN_DISC_PX = 46", True),
+        ("fundus/side.py", "MIN_SIDE_LOGIT = 2.5", "MIN_SIDE_LOGIT = 2.6", True),
+    ],
+)
+def test_only_code_that_shapes_a_result_recomputes_it(monkeypatch, caplog, module, old, new, recomputes):
+    caplog.set_level("INFO", "eyebundles")
+    (first,) = run("in/0.jpg")
+    package = shutil.copytree(code.PACKAGE, Path("edited", code.PACKAGE.name))
+    text = (package / module).read_text()
+    assert old in text
+    (package / module).write_text(text.replace(old, new))
+    monkeypatch.setattr(code, "PACKAGE", package)
+    monkeypatch.setattr(code, "_read", code._read.__wrapped__)
+    assert (run("in/0.jpg")[0].mask != first.mask) == recomputes
+    assert ("Computing 1 again, as the code changed" in caplog.messages) == recomputes
+
+
+def test_an_edited_record_or_report_is_kept():
+    for number, name in enumerate(["run.json", "report.html"], start=1):
+        run("in/0.jpg", "out")
+        with Path("out", name).open("a") as stream:
+            stream.write("my remark")
+        run("in/0.jpg", "out")
+        assert Path("out", name.replace(".", f"-earlier-{number}.")).read_text().endswith("my remark")

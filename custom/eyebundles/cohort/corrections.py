@@ -1,12 +1,12 @@
-"""The inputs of `measure`: a finished run's rows, and the files that graders have corrected."""
+"""The inputs of `measure`: a finished run's rows, and what graders have corrected."""
 
-import json
+import filecmp
 import logging
+import math
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
-from itertools import chain
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +14,42 @@ from monai.inferers import Inferer
 
 from eyebundles.case import Case
 from eyebundles.cells import relative
-from eyebundles.cohort.inputs import Inputs
-from eyebundles.cohort.journal import FINISHED, JOURNAL, ORIGIN, Entry, input_digest, read_entries
-from eyebundles.cohort.record import RECORD_NAME, RunRecord, file_digest
-from eyebundles.cohort.results import EDITABLE, edited_files
+from eyebundles.cohort.inputs import Inputs, merged_cells
+from eyebundles.cohort.journal import EDITABLE, Entry, edited_files
+from eyebundles.cohort.matching import RowFinder
+from eyebundles.cohort.record import file_digest
+from eyebundles.cohort.resuming import input_digest, input_files
+from eyebundles.cohort.stored import StoredRun
 from eyebundles.errors import InputError, reading
-from eyebundles.lists import listed_path, table_rows
+from eyebundles.lists import Row, listed_path, listed_side, typed_rows, with_label_as
+from eyebundles.segmentations import GRID_SUFFIXES
 from eyebundles.settings import PathLike
 from eyebundles.tables import TABLE_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
-CORRECTION_SUFFIXES = {"mask": (".png", ".tif", ".tiff", ".bmp", ".nii", ".nii.gz"), "surfaces": (".npz",)}
+MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", *GRID_SUFFIXES)
+FILE_COLUMNS = ("mask", "disc", "cup", "surfaces")
+LIST_COLUMNS = (*FILE_COLUMNS, "label", "side", "first_bscan", "fovea_ascan", "fovea_bscan")
+MAX_LOGGED = 20  # run.json has all
 
 
-def finished_record(run: Path) -> RunRecord:
-    if not (run / FINISHED).is_file():
-        raise InputError("is not the output folder of a finished run; run the bundle on its inputs first", run)
-    with reading(run / RECORD_NAME):
-        stored = json.loads((run / RECORD_NAME).read_text("utf-8"))
-        return RunRecord(*(stored[field.name] for field in fields(RunRecord)))
+@dataclass
+class Grading:
+    """All that graders gave for one row."""
+
+    files: dict[str, Path] = field(default_factory=dict)
+    values: Case = field(default_factory=dict)  # the side, the order of the B-scans, the fovea
+    cells: Row = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # doubts too, unless they only accompany a file that is read
 
 
 class CorrectedRun(Inputs):
-    """A case for each row of the run. One with `corrections` is measured anew, and the others stay as they are.
+    """A case for each row of the run. One with `corrections` or `corrected_values` is measured anew; the others stay.
 
-    A correction is a mask or surfaces file of the run that has changed, or a file under `corrections` that has such a
-    file's name, or one that a list there names beside its `image`.
+    Corrections are sought among the run's masks and surfaces, and in the files, folders and lists of `corrections`.
+    Each that cannot be used is an InputError or stands in the record, and then its row is not `ok`.
     """
 
     def __init__(
@@ -49,102 +58,181 @@ class CorrectedRun(Inputs):
         bundle: str,
         output_dir: PathLike,
         corrections: PathLike | Sequence[PathLike] | None = None,
+        read_row: Callable[[Row], Case] = listed_side,
     ) -> None:
-        super().__init__(None, ())
+        super().__init__(None, (), read_row=read_row)
         if run is None:
             raise InputError("give the output folder of a finished run with --dataset_dir")
-        self.run = Path(str(run)).resolve()
-        self.record = finished_record(self.run)
-        if self.record.bundle != bundle:
-            raise InputError(f"holds results of another bundle, {self.record.bundle}", run)
-        if self.record.corrects is not None:
-            raise InputError(f"was written by measure; give the automatic run, {self.record.corrects}", run)
-        if Path(str(output_dir)).resolve() == self.run:
+        self.run, self.output = (Path(str(folder)).resolve() for folder in (run, output_dir))
+        stored = StoredRun(self.run)
+        if stored.record.bundle != bundle:
+            raise InputError(f"holds results of another bundle, {stored.record.bundle}", run)
+        if stored.record.corrects is not None:
+            raise InputError(f"was written by measure; give the automatic run, {stored.record.corrects}", run)
+        if self.output == self.run:
             raise InputError("holds the automatic results; choose another output folder", run)
-        self.record = replace(self.record, corrects=self.run.name)
-        self.entries = list(read_entries(self.run, FINISHED))
-        rows = {_identity(entry): index for index, entry in enumerate(self.entries)}
-        # A result that was computed again has new files, and the grader may have worked on the earlier ones.
-        self.versions = {
-            entry["stem"]: (rows[_identity(entry)], entry)
-            for entry in read_entries(self.run, JOURNAL)
-            if _identity(entry) in rows
-        }
-        origin = Path(os.fsdecode((self.run / ORIGIN).read_bytes()))
-        self.entries = [self._with_inputs_found(entry, origin) for entry in self.entries]
-        automatic = {
-            (index, content) for index, entry in self.versions.values() for content in entry["digests"].values()
-        }
-        edited = [(index, *file) for index, entry in self.versions.values() for file in edited_files(entry).items()]
+        self.entries, results = (
+            [_with_inputs_found(e, stored) for e in es] for es in (stored.finished, stored.results)
+        )
+        self.finder = RowFinder(self.entries, results)
+        self.gradings = [Grading() for _ in self.entries]
+        self.unused: dict[str, str] = {}
+        self.seen: set[Path] = set()
         roots = corrections if isinstance(corrections, list | tuple) else [corrections] * (corrections is not None)
-        given: list[dict[str, Path]] = [{} for _ in self.entries]
-        for index, kind, path in chain(edited, *(self._given(Path(str(root)).resolve()) for root in roots)):
-            if (index, content := file_digest(path)) in automatic:
-                continue
-            if file_digest(given[index].setdefault(kind, path)) != content:
-                raise InputError(f"this and {given[index][kind]} correct the same result; keep one", path)
-        logger.info("%d of %d rows have a correction", sum(map(bool, given)), len(given))
-        self.cases = list(map(_case, self.entries, given, strict=True))
+        self._gather([Path(str(root)).resolve() for root in roots])
+        self.record = replace(stored.record, corrects=self.run.name, unused_corrections=self.unused)
+        self.cases = list(map(_case, self.entries, self.gradings, strict=True))
+        for name, reason in list(self.unused.items())[:MAX_LOGGED]:
+            logger.warning("Not used: %s: %s", os.path.normpath(self.output / name), reason)
+        corrected = sum("automatic" in case for case in self.cases)
+        unused = f"; run.json names {len(self.unused)} that cannot be used" * bool(self.unused)
+        logger.info("%d of %d rows have a correction%s", corrected, len(self.cases), unused)
 
-    def _with_inputs_found(self, entry: Entry, origin: Path) -> Entry:
-        """The inputs may have moved with the run's folder, or have stayed behind where it was, at `origin`."""
+    def _gather(self, roots: Sequence[Path]) -> None:
+        """Lists come first, as they may name files that lie in the folders."""
+        if missing := next((root for root in roots if not root.exists()), None):
+            raise InputError("no such file or folder", missing)
+        self.lists += [root for root in roots if root.suffix.lower() in TABLE_SUFFIXES]
+        for path in self.lists:
+            self._take_list(path)
+        for root in [*(self.run / name for name in EDITABLE), *roots]:
+            for path in sorted(root.rglob("[!.]*")) if root.is_dir() else [root]:
+                if path.is_file() and path not in self.seen:
+                    self._take_file(path, is_given=root in roots, is_named=path == root)
+        for entry in StoredRun(self.output).results:
+            for path in set(edited_files(entry).values()) - self.seen:
+                result = self.finder.result_named(path)
+                reason = "it was edited in the output of measure; give it with --corrections"
+                self._leave(path, reason, self.finder.of_result(result) if result else [])
 
-        def found(path: Any) -> Any:
-            if not isinstance(path, Path):
-                return path and [found(item) for item in path]
-            return path if path.exists() else Path(os.path.normpath(origin / relative(path, self.run)))
+    def _take_file(self, path: Path, *, is_given: bool, is_named: bool) -> None:
+        self.seen.add(path)
+        kind, result = _kind(path), self.finder.result_named(path)
+        rows = self.finder.of_result(result) if result else []
+        if kind is None and not is_named:
+            if not self._is_other_output(path):
+                reason = f"its format is not read; use {', '.join(MASK_SUFFIXES)} or .npz, and name a list itself"
+                self._leave(path, reason, rows, unread=True)
+        elif file_digest(path) in self.finder.automatic:
+            pass
+        elif kind and rows:
+            self._use(rows, kind, path)
+        elif result and kind:
+            self._leave(path, "its input has changed, or has left the run", self.finder.namesakes(path))
+        elif is_given:
+            raise InputError("has the name of no mask or surfaces file of the run; rename it, or list it", path)
+        else:
+            self._leave(path, "the run has no record of it; list it, or move it away", self.finder.namesakes(path))
 
-        row = entry["row"] | {"source": found(entry["row"]["source"])}
-        return entry | {"row": row, "image": found(entry["image"]), "files": found(entry["files"])}
+    @cached_property
+    def outputs(self) -> dict[str, list[Path]]:
+        outputs: dict[str, list[Path]] = {}
+        for path in self.run.rglob("*"):
+            if path.relative_to(self.run).parts[0] not in EDITABLE:
+                outputs.setdefault(path.name, []).append(path)
+        return outputs
 
-    def _given(self, root: Path) -> Iterator[tuple[int, str, Path]]:
-        if not root.exists():
-            raise InputError("no such file or folder", root)
-        if root.suffix.lower() in TABLE_SUFFIXES:
-            self.lists.append(root)
-            yield from self._in_list(root)
-            return
-        for path in sorted(root.rglob("[!.]*")) if root.is_dir() else [root]:
-            kinds = [
-                (kind, end)
-                for kind, ends in CORRECTION_SUFFIXES.items()
-                for end in ends
-                if path.name.lower().endswith(end)
-            ]
-            if kinds and (stem := path.name[: -len(kinds[0][1])]) in self.versions:
-                yield self.versions[stem][0], kinds[0][0], path
-            elif kinds or path == root:
-                raise InputError("has the name of no mask or surfaces file of the run; rename it, or list it", path)
-            elif path.is_file():
-                self.others.add(path)
+    def _is_other_output(self, path: Path) -> bool:
+        """A grader may be handed a copy of the whole run."""
+        return any(filecmp.cmp(path, ours, shallow=False) for ours in self.outputs.get(path.name, ()))
 
-    def _in_list(self, path: Path) -> Iterator[tuple[int, str, Path]]:
-        scans: dict[Path, dict[str, int]] = defaultdict(dict)
-        for index, entry in enumerate(self.entries):
-            scans[entry["row"]["source"].resolve()][str(entry["row"].get("scan_in_file") or "")] = index
-        for place, row in table_rows(path):
+    def _take_list(self, path: Path) -> None:
+        self.seen.add(path)
+        lines = list(typed_rows(path))
+        if not any(name.lower() in LIST_COLUMNS for _, row, cells in lines for name in (*row, *cells)):
+            raise InputError(f"names no correction; it needs rows, and one of {', '.join(LIST_COLUMNS)}", path)
+        for place, row, cells in lines:
             with reading(place):
-                found = scans[listed_path(row, "image", path).resolve()].get(row.get("scan_in_file", ""))
-                if found is None:
+                row = with_label_as("mask", row)
+                rows = self.finder.of_image(listed_path(row, "image", path), row.get("scan_in_file", ""))
+                if not rows:
                     raise InputError("the run has no such image or, in a file of several scans, no such scan_in_file")
-                named = [(found, kind, listed_path(row, kind, path)) for kind in EDITABLE if kind in row]
-            yield from named
+                files = {column: listed_path(row, column, path).resolve() for column in FILE_COLUMNS if column in row}
+                own = {name: cell for name, cell in cells.items() if name.lower() not in FILE_COLUMNS}
+                for number in rows:
+                    self._take_values(number, row, f"{relative(path, self.output)}{place.removeprefix(str(path))}")
+                    self.gradings[number].cells = merged_cells(self.gradings[number].cells, own)
+            for column, file in files.items():
+                self.seen.add(file)
+                self._use(rows, column if column in ("disc", "cup") else _kind(file) or "mask", file)
+
+    def _take_values(self, number: int, row: Row, place: str) -> None:
+        """What only places the measures is corrected here. A spacing shapes the outlines, and so needs a new run."""
+        values, known = self.read_row(row), self.entries[number]["row"]
+        spacings = {name.replace("_um", "_spacing_um"): value for name, value in values.pop("spacing", {}).items()}
+        fixed = spacings | ({"patient": row["patient"]} if "patient" in row else {})
+        if differing := [name for name, value in fixed.items() if not _same(value, known.get(name))]:
+            self.unused[place] = reason = f"it gives another {differing[0]}; put that in the run's list, and run again"
+            self.gradings[number].doubts += [f"{Path(place).name} was not wholly used: {reason}"]
+        known = known | {"fovea": (known.get("fovea_ascan"), known.get("fovea_bscan"))}
+        for name, value in values.items():
+            if value is None or _same(value, known.get(name)):
+                continue
+            if self.gradings[number].values.setdefault(name, value) != value:
+                raise InputError(f"another row gives this image another {name}; keep one")
+
+    def _use(self, rows: Sequence[int], kind: str, path: Path) -> None:
+        content = file_digest(path)
+        for number in rows:
+            if content in self.entries[number]["digests"].values():
+                continue
+            if self.entries[number]["image"] is None:
+                self._leave(path, "its input was not read", [number])
+            elif (other := self.gradings[number].files.setdefault(kind, path)) != path and file_digest(
+                other
+            ) != content:
+                raise InputError(f"this and {other} correct the same result; keep one", path)
+
+    def _leave(self, path: Path, reason: str, rows: Sequence[int], *, unread: bool = False) -> None:
+        self.unused[relative(path, self.output)] = reason
+        for grading in (self.gradings[number] for number in rows):
+            (grading.unread if unread else grading.doubts).append(f"{path.name} was not used: {reason}")
 
 
-def _identity(entry: Entry) -> tuple[Any, ...]:
-    return entry["row"]["source"], entry["row"].get("scan_in_file"), entry["input"]
+def _kind(path: Path) -> str | None:
+    name = path.name.lower()
+    return "surfaces" if name.endswith(".npz") else "mask" if name.endswith(MASK_SUFFIXES) else None
 
 
-def _case(entry: Entry, corrections: dict[str, Path]) -> Case:
-    row = entry["row"]
+def _same(given: Any, known: Any) -> bool:
+    """Numbers may have been copied from the table, which rounds them."""
+    if isinstance(given, tuple):
+        return all(map(_same, given, known, strict=True))
+    return math.isclose(given, known, rel_tol=1e-4) if isinstance(given, float) and known else given == known
+
+
+def _with_inputs_found(entry: Entry, stored: StoredRun) -> Entry:
+    """The inputs may have moved with the run's folder, or have stayed behind where it was."""
+
+    def found(path: Any) -> Any:
+        if not isinstance(path, Path):
+            return path and [found(item) for item in path]
+        if stored.origin == stored.folder or path.exists():
+            return path
+        return Path(os.path.normpath(stored.origin / relative(path, stored.folder)))
+
+    row = entry["row"] | {"source": found(entry["row"]["source"])}
+    return entry | {"row": row, "image": found(entry.get("image")), "files": found(entry.get("files"))}
+
+
+def _case(entry: Entry, grading: Grading) -> Case:
+    row, doubts = entry["row"], grading.doubts + grading.unread * (not grading.files)
     case = {name: row[name] for name in ("source", "patient", "scan_in_file") if row.get(name) is not None}
-    case |= {"own_columns": dict(entry["own_columns"]), "image": entry["image"], "listed": entry["listed"] or {}}
-    case["files"] = entry["files"] or ()
-    if not corrections or entry["image"] is None:
-        return case | {"stored": entry}
-    if input_digest(case) != entry["input"]:
-        case["failure"] = "the input is missing, or has changed since the run"
-    return case | {"corrections": corrections, "automatic": entry}
+    case |= {"own_columns": merged_cells(dict(entry["own_columns"]), grading.cells), "image": entry["image"]}
+    case |= {"listed": (entry["listed"] or {}) | grading.values, "files": entry["files"] or ()}
+    if not grading.files and (not grading.values or row["status"] == "failed"):
+        doubts += ["its corrected values were not used, as it has no outlines"] * bool(grading.values)
+        status = "review" if doubts and row["status"] == "ok" else row["status"]
+        message = "; ".join(filter(None, [*doubts, row["message"]]))
+        return case | {"stored": entry | {"row": row | {"status": status, "message": message}}}
+    if input_digest(input_files(case)) != entry["input"]:
+        case["failure"] = "the input is missing, or has changed since the run; if it was renamed, run again first"
+    corrections = {"corrections": grading.files, "corrected_values": list(grading.values), "unused": doubts}
+    return case | corrections | {"automatic": entry}
+
+
+def correction_notes(case: Case) -> list[str]:
+    return [f"{name} is corrected" for name in case["corrected_values"]]
 
 
 class NoInferer(Inferer):

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ from monai.engines import IterationEvents, SupervisedEvaluator
 
 from eyebundles.case import Case, is_pending
 from eyebundles.distributed import ShardedBatches, gathered
-from eyebundles.errors import InputError, root_cause
+from eyebundles.errors import OUT_OF_MEMORY, InputError, memory_ran_out, root_cause
 from eyebundles.fused import for_inference
 from eyebundles.memory import keeping_freed_memory
 from eyebundles.threads import MAX_WORKERS, map_in_threads
@@ -31,7 +31,9 @@ def recording_failure(case: Case, passing: tuple[type[Exception], ...] = ()) -> 
         raise
     except Exception as error:
         cause = root_cause(error)
-        if isinstance(cause, InputError):
+        if memory_ran_out(error):
+            case["failure"] = OUT_OF_MEMORY
+        elif isinstance(cause, InputError):
             case["failure"] = cause.reason
         else:
             logger.exception("Unexpected error on %s", case["source"])
@@ -98,6 +100,15 @@ class CaseEvaluator(SupervisedEvaluator):
         if not self.state.epoch_length:
             raise InputError("there is nothing to analyse; give a folder with --dataset_dir")
 
+    def transforms(self) -> list[Any]:
+        """Before and after the network."""
+        stages = (getattr(self.dataset, "transform", None), self.postprocessing)
+        return [step for stage in stages for step in getattr(stage, "transforms", [stage])]
+
+    def parts(self) -> list[Any]:
+        """All that computes a result."""
+        return [self, self.inferer, *self.network.modules(), *self.transforms()]
+
     def fold_network(self) -> None:
         self.folded = for_inference(self.network)
 
@@ -115,12 +126,12 @@ class CaseEvaluator(SupervisedEvaluator):
 
         cases = list(map_in_threads(self.dataset.__getitem__, indices, len(indices)))
         if readable := [case for case in cases if is_pending(case)]:
-            try:
+            with suppress(RuntimeError, MemoryError):
                 self.analyse(readable)
-            except RuntimeError, MemoryError:  # one input may have exhausted the memory: find out which
-                for case in readable:
-                    with recording_failure(case):
-                        self.analyse([case])
+                readable = []
+            for case in readable:  # one input may have exhausted the memory, which is free again: find out which
+                with recording_failure(case):
+                    self.analyse([case])
         list(map_in_threads(handle, cases, len(cases)))
         return cases
 

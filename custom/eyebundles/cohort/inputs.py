@@ -155,11 +155,20 @@ def _merge(known: Case, case: Case) -> None:
         known.setdefault("failure", f"listed twice, with another {' and '.join(differing)}")
     if "listed" in case:
         known["listed"] = case["listed"] | known.get("listed", {})
-    for name, cell in case.get("own_columns", {}).items():
-        own = known["own_columns"] = dict(known.get("own_columns", {}))
-        if cell not in (kept := own.get(name, "")).split(" | "):
-            own[name] = " | ".join(filter(None, [kept, cell]))
-        own.setdefault(name, cell)
+    if "own_columns" in case:
+        known["own_columns"] = merged_cells(known.get("own_columns", {}), case["own_columns"])
+
+
+def merged_cells(known: Row, cells: Row) -> Row:
+    """
+    >>> merged_cells({"grader": "A", "visit": "1"}, {"grader": "B", "visit": "1", "site": ""})
+    {'grader': 'A | B', 'visit': '1', 'site': ''}
+    """
+    merged = dict.fromkeys([*known, *cells], "") | known
+    for name, cell in cells.items():
+        if cell and cell != merged[name] and cell not in merged[name].split(" | "):
+            merged[name] = " | ".join(filter(None, [merged[name], cell]))
+    return merged
 
 
 def _scans(case: Case, contents: Callable[[Path], Contents] | None) -> list[Case]:

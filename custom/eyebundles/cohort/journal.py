@@ -1,54 +1,27 @@
-"""Finished rows with their types, in a hidden folder of the output: what resuming and `measure` start from."""
+"""Finished rows with their types, in a folder of the output: what resuming and `measure` start from.
+
+The folder is not hidden, because copies of a run often leave hidden files behind.
+"""
 
 import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from eyebundles.case import Case
 from eyebundles.cells import relative, replacing
-from eyebundles.cohort.record import digest, file_digest
+from eyebundles.cohort.record import file_digest
 
-STATE_FOLDER = ".eyebundles"
-JOURNAL = f"{STATE_FOLDER}/journal.jsonl"  # every result so far; a later line replaces an earlier one with its key
-FINISHED = f"{STATE_FOLDER}/finished.jsonl"  # the rows of the last run, once it has ended
-ORIGIN = f"{STATE_FOLDER}/origin"  # where the folder lay, to find the inputs after it has been moved
-# `key`, `stem`, `row`, `doubts`, the `input` digest, and `digests` of the files that a grader may edit.
-# In FINISHED also the case's `image`, `listed` and `own_columns`.
+JOURNAL_FOLDER = "eyebundles-journal"
+JOURNAL = f"{JOURNAL_FOLDER}/journal.jsonl"  # every result so far; a later line replaces an earlier one with its stem
+FINISHED = f"{JOURNAL_FOLDER}/finished.jsonl"  # the rows of the last run, once it has ended
+ORIGIN = f"{JOURNAL_FOLDER}/origin"  # where the folder lay, to find the inputs after it has been moved
+WRITTEN = f"{JOURNAL_FOLDER}/written"  # the digests of the last record and report
+# `stem` of its files' names, `row`, `doubts`, `digests` of the files that a grader may edit, the digest of the `input`,
+# and the `stamp` and `basis` of its Fingerprint. In FINISHED also `image`, `files`, `listed` and `own_columns`.
 Entry = dict[str, Any]
-NOT_IN_KEY = ("own_columns", "patient", "stored", "key")  # these are filled in anew on each run
-
-
-def case_key(case: Case, recipe: str, folder: Path) -> str:
-    """Changes with the recipe, with what is listed about the input, and with the size or times of any of its files."""
-
-    def stamped(value: Any) -> Any:
-        if not isinstance(value, Path):
-            return repr(value)
-        with suppress(OSError, ValueError):
-            if value.is_file():
-                status = value.stat()
-                return relative(value, folder), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        return relative(value, folder)
-
-    facts = {name: value for name, value in case.items() if name not in NOT_IN_KEY}
-    return digest([recipe, json.dumps(facts, default=stamped, sort_keys=True)])
-
-
-def input_digest(case: Case) -> str:
-    """Of the content that the case was read from, however its files were copied or touched."""
-    paths = [*(case["image"] if isinstance(case["image"], list) else [case["image"]]), *case.get("files", ())]
-    return digest(
-        [_content_digest(path, path.stat().st_ctime_ns, path.stat().st_mtime_ns) for path in paths if path.is_file()]
-    )
-
-
-@lru_cache(4)  # a file can hold many scans
-def _content_digest(path: Path, *_times: int) -> str:
-    return file_digest(path)
+EDITABLE = ("mask", "surfaces")  # the files that a grader corrects
 
 
 def _line(entry: Entry, folder: Path) -> str:
@@ -63,10 +36,14 @@ def append_entry(folder: Path, entry: Entry) -> None:
         stream.write(f"\n{_line(entry, folder)}")  # starts a line, even after one that a kill cut short
 
 
+def write_entries(folder: Path, name: str, entries: Iterable[Entry]) -> None:
+    with replacing(folder / name) as stream:
+        stream.writelines(f"{_line(entry, folder)}\n" for entry in entries)
+
+
 def write_finished(folder: Path, entries: Iterable[Entry]) -> None:
     (folder / ORIGIN).write_bytes(os.fsencode(folder))
-    with replacing(folder / FINISHED) as stream:
-        stream.writelines(f"{_line(entry, folder)}\n" for entry in entries)
+    write_entries(folder, FINISHED, entries)
 
 
 def read_entries(folder: Path, name: str) -> Iterator[Entry]:
@@ -78,3 +55,9 @@ def read_entries(folder: Path, name: str) -> Iterator[Entry]:
             for line in stream:
                 with suppress(ValueError):
                     yield json.loads(line, object_hook=typed)
+
+
+def edited_files(entry: Entry) -> dict[str, Path]:
+    """Those of a row's EDITABLE files that have changed since they were written."""
+    paths = {name: entry["row"][name] for name in entry["digests"]}
+    return {name: path for name, path in paths.items() if path.exists() and file_digest(path) != entry["digests"][name]}

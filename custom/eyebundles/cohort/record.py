@@ -1,21 +1,22 @@
-"""What a run was made with: `run.json`, and the part of it that decides whether a stored result still holds."""
+"""What a run was made with: `run.json`."""
 
 import hashlib
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
 from monai.transforms import Compose
 
 from eyebundles.errors import reading
+from eyebundles.runtime import used_precision
 
 RECORD_NAME = "run.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of `run.json` and the journal
 LIBRARIES = ("eyebundles", "monai", "torch", "pytorch-ignite", "numpy", "scipy", "pillow", "nibabel", "pydicom")
 
 
@@ -24,16 +25,8 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
-    content = hashlib.sha256()
     with reading(path), path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            content.update(block)
-    return content.hexdigest()
-
-
-@cache
-def _code_digest() -> str:
-    return digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def described(part: Any) -> Any:
@@ -54,34 +47,34 @@ def described(part: Any) -> Any:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """`settings` are the built parts that shape a result."""
+    """`settings` are the built parts that shape a result. `device` and `precision` are those that the network used."""
 
     bundle: str
     bundle_version: str
     weights_sha256: str
     settings: dict[str, Any]
     device: str
+    precision: str | None = None
     corrects: str | None = None  # the name of the run that `measure` started from
+    unused_corrections: dict[str, str] = field(default_factory=dict)  # each file, and why
 
     @classmethod
     def of(cls, bundle: str, version: str, weights: str | Path, settings: Mapping[str, Any], device: Any) -> RunRecord:
-        return cls(bundle, version, file_digest(Path(str(weights))), described(settings), str(device))
+        device, plain = torch.empty(0, device=device).device, described(settings)
+        precision = used_precision(getattr(settings.get("inferer"), "precision", "float32"), device)
+        if "precision" in plain.get("inferer", {}):
+            plain["inferer"]["precision"] = precision
+        return cls(bundle, version, file_digest(Path(str(weights))), plain, str(device), precision)
 
     @property
     def model_version(self) -> str:
         """Other weights never pass for ours."""
         return f"{self.bundle_version}+{self.weights_sha256[:8]}"
 
-    def recipe(self) -> dict[str, Any]:
-        """All that changes a result by more than rounding. The code can change between versions, so it is hashed."""
-        kept = {name: value for name, value in vars(self).items() if name != "device"}
-        return kept | {"code_sha256": _code_digest()}
-
-    def as_json(self) -> str:
+    def as_json(self, code_sha256: str) -> str:
         installed = {
             package.name.lower(): package.version for name in LIBRARIES for package in metadata.distributions(name=name)
         }
         versions = {"python": platform.python_version(), **installed}
-        return json.dumps(
-            {"format": FORMAT_VERSION, **self.recipe(), "device": self.device, "versions": versions}, indent=2
-        )
+        record = {"format": FORMAT_VERSION, **vars(self), "code_sha256": code_sha256, "versions": versions}
+        return json.dumps(record, indent=2)

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +10,15 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from eyebundles.case import Case, message_of, status_of
-from eyebundles.cells import csv_line, open_table, replacing
+from eyebundles.cells import csv_line, open_table, relative, replacing
+from eyebundles.cohort.code import code_digest
 from eyebundles.cohort.engine import CaseEvaluator, recording_failure
-from eyebundles.cohort.folder import claim, holds_other_lines, keep_as_earlier
+from eyebundles.cohort.folder import OutputFolder
 from eyebundles.cohort.inputs import Inputs
-from eyebundles.cohort.journal import (
-    FINISHED,
-    JOURNAL,
-    Entry,
-    append_entry,
-    case_key,
-    input_digest,
-    read_entries,
-    write_finished,
-)
-from eyebundles.cohort.record import RECORD_NAME, RunRecord, digest, file_digest
+from eyebundles.cohort.journal import EDITABLE, Entry, append_entry, edited_files, write_finished
+from eyebundles.cohort.record import RunRecord, digest, file_digest
 from eyebundles.cohort.report import REPORT_NAME, Report
+from eyebundles.cohort.resuming import Basis, Fingerprint, earlier_entries, is_whole, reasons_to_compute, run_basis
 from eyebundles.distributed import from_first_rank, gathered, rank
 from eyebundles.errors import SOME_FAILED, InputError
 
@@ -34,7 +26,6 @@ logger = logging.getLogger(__name__)
 
 FileWriter = Callable[[Case, Path], Path | None]  # writes at the given path plus a suffix, and returns the whole path
 Row = dict[str, Any]
-EDITABLE = ("mask", "surfaces")  # the files that a grader corrects
 READ_FROM_LISTS = ("image", "scan_in_file", "patient", "side")
 
 
@@ -60,7 +51,7 @@ class ResultsWriter:
         progress: bool = True,
     ) -> None:
         self.folder = Path(str(output_dir)).resolve()
-        self.table = self.folder / "results.csv"
+        self.output = OutputFolder(self.folder, files)
         self.inputs = inputs
         self.measures = measures
         self.files = files
@@ -76,7 +67,6 @@ class ResultsWriter:
         self.rows: list[Row] = []
 
     def attach(self, engine: CaseEvaluator) -> None:
-        self.release: Callable[[], None] = lambda: None
         if rank() == 0:  # every rank writes its cases' files, and the first one all else
             engine.add_event_handler(Events.STARTED, self._start)
             engine.add_event_handler(Events.COMPLETED, self._finish)
@@ -89,21 +79,16 @@ class ResultsWriter:
         if any(row["status"] == "failed" for row in self.rows):
             raise SystemExit(SOME_FAILED)
 
-    def _start(self) -> None:
-        if self.table in self.inputs.lists:
-            raise InputError("is an input of this run; choose another output folder", self.table)
-        self.release = claim(self.folder, self.files).release
-        is_ours, earlier = (self.folder / JOURNAL).exists(), self._take_stored()
+    def _start(self, engine: CaseEvaluator) -> None:
+        if self.output.table in self.inputs.lists:
+            raise InputError("is an input of this run; choose another output folder", self.output.table)
+        self.earlier_results = self.output.claim().results
+        code = code_digest([*engine.parts(), *(self.files.get(name) for name in EDITABLE)])
+        earlier = self._take_stored(run_basis(self.record, engine.transforms(), code))
         header = csv_line([*self.columns, *self.own_columns.values()], self.folder)
         lines = [header, *(self._line(row) for filled in (False, True) for row in self._rows(earlier, filled=filled))]
-        if not is_ours or holds_other_lines(self.table, {part for line in lines for part in line.splitlines(True)}):
-            keep_as_earlier([self.table, self.folder / RECORD_NAME, self.folder / REPORT_NAME])
-        for name in (FINISHED, REPORT_NAME):  # they would pass for this run's
-            (self.folder / name).unlink(missing_ok=True)
-        (self.folder / JOURNAL).touch()
-        for path, text in ((self.folder / RECORD_NAME, self.record.as_json()), (self.table, header)):
-            with replacing(path) as stream:
-                stream.write(text)
+        known_lines = {part for line in lines for part in line.splitlines(True)}
+        self.output.begin(header, known_lines, self.record.as_json(code))
         self.entries = []
         self.bar = tqdm(total=len(self.inputs.cases), unit="file", disable=not self.progress)
 
@@ -113,22 +98,24 @@ class ResultsWriter:
             raise InputError("the processes found different inputs; they need one shared folder that does not change")
         self.inputs.cases[:] = first
 
-    def _take_stored(self) -> list[Entry]:
-        """Marks the cases whose results still hold; a failed one is tried again. Returns all their earlier entries."""
-        recipe, earlier = digest([self.record.recipe(), self.columns]), []
-        for case in self.inputs.cases:
-            case["key"] = case_key(case, recipe, self.folder)
-        keys = {case["key"] for case in self.inputs.cases}
-        journal = {entry["key"]: entry for entry in read_entries(self.folder, JOURNAL) if entry["key"] in keys}
-        for case in self.inputs.cases:
-            if (entry := case.get("stored") or journal.get(case["key"])) is None:
+    def _take_stored(self, basis: Basis) -> list[Entry]:
+        """Marks the cases whose results still hold, and says why others do not. Returns all their earlier entries."""
+        earlier = [self._as_listed(case["stored"], case) for case in self.inputs.cases if "stored" in case]
+        cases = [case for case in self.inputs.cases if "stored" not in case]
+        for case in cases:
+            case["fingerprint"] = Fingerprint.of(case, basis)
+        for case, entry in zip(cases, earlier_entries(cases, self.earlier_results), strict=True):
+            if entry is None:
                 continue
             earlier.append(self._as_listed(entry, case))
-            paths = {name: path for name in self.files if (path := entry["row"].get(name))}
-            if paths and all(path.exists() for path in paths.values()):
-                case["stored"] = entry
-            else:
-                case["stem"] = entry["stem"] + "-again" * bool(edited_files(entry))  # a grader's work stays
+            if is_whole(entry, self.files, self.measures):
+                found = {"stamp": case["fingerprint"].stamp, "row": entry["row"] | {"source": case["source"]}}
+                case["stored"] = entry | found
+                if case["stored"] != entry:  # the input was copied or moved
+                    append_entry(self.folder, case["stored"])
+        pending = (case for case in cases if "stored" not in case)
+        for reason, count in reasons_to_compute(pending, self.earlier_results).items():
+            logger.info("Computing %d again, as %s", count, reason)
         return earlier
 
     def _write_rows(self, engine: Engine) -> None:
@@ -136,31 +123,41 @@ class ResultsWriter:
         entries = gathered([case["entry"] for case in cases])
         for entry in entries if rank() == 0 else ():
             case = self.inputs.cases[len(self.entries)]  # as it was found, with paths in place of pixels
-            if "stored" not in case:
-                entry["input"] = None
-                with suppress(InputError, OSError):
-                    entry["input"] = input_digest(case) if "image" in case else None
-                append_entry(self.folder, entry)
-            self.entries.append(self._as_listed(entry, case))
-            with open_table(self.table, "a") as stream:
+            self.entries.append(self._as_listed(entry if "stored" in case else self._store(entry), case))
+            with open_table(self.output.table, "a") as stream:
                 stream.write(self._line(*self._rows(self.entries[-1:], filled=False)))
             self.bar.update()
 
-    def _write_files(self, case: Case) -> None:
-        case["entry"] = case.get("stored") or self._new_entry(case)
+    def _store(self, entry: Entry) -> Entry:
+        """Its files leave the drafts once the journal has them, so that no kill leaves one that it does not know."""
+        drafts = {name: path for name in self.files if (path := entry["row"].get(name))}
+        stem, places = self.output.places(entry["stem"], drafts.values())
+        entry = entry | {"stem": stem, "row": entry["row"] | {name: places[path] for name, path in drafts.items()}}
+        append_entry(self.folder, entry)
+        for draft, place in places.items():
+            draft.replace(place)
+        return entry
 
-    def _new_entry(self, case: Case) -> Entry:
+    def _write_files(self, case: Case) -> None:
+        case["entry"] = case.get("stored") or self._new_entry(case, case["fingerprint"])
+
+    def _new_entry(self, case: Case, fingerprint: Fingerprint) -> Entry:
         row: Row = {}
-        stem = case.get("stem") or f"{case['source'].name[:40]}-{case['key'][:12]}"
+        key = digest([fingerprint.basis, fingerprint.content, relative(case["source"], self.folder)])[:12]
+        stem = f"{case['automatic']['stem'] if 'automatic' in case else case['source'].name[:40]}-{key}"
+        if not fingerprint.is_current():
+            case["failure"] = "the input changed during the run; run again"
         if "failure" not in case:
             with recording_failure(case, passing=(OSError,)):  # a full disk is no fault of the input's
-                paths = {name: write(case, self.folder / name / stem) for name, write in self.files.items()}
+                paths = {name: write(case, self.output.drafts / name / stem) for name, write in self.files.items()}
                 row = paths | {name: case["result"][name] for name in self.measures}
-                row["outlines"] = "corrected" if "corrections" in case else "automatic"
+                row["outlines"] = "corrected" if case.get("corrections") else "automatic"
         row |= {"status": status_of(case), "message": message_of(case), "model_version": self.record.model_version}
         row |= {name: case.get(name) for name in ("source", "scan_in_file")}
         digests = {name: file_digest(row[name]) for name in EDITABLE if name in row}
-        return {"key": case["key"], "stem": stem, "row": row, "digests": digests, "doubts": case.get("doubts", [])}
+        known_by = {"input": fingerprint.content, "stamp": fingerprint.stamp, "basis": fingerprint.basis}
+        stem += "-failed" * ("failure" in case)  # or it would replace the entry of files that are still there
+        return {"stem": stem, "row": row, "digests": digests, "doubts": case.get("doubts", []), **known_by}
 
     def _as_listed(self, entry: Entry, case: Case) -> Entry:
         """With what this run's inputs say of it, and a key for every column."""
@@ -191,28 +188,25 @@ class ResultsWriter:
         self.bar.close()
         self.rows = self._rows(self.entries, filled=True)
         columns = [*self.columns, *self.own_columns.values()]
-        with replacing(self.table) as stream:
+        with replacing(self.output.table) as stream:
             stream.write(csv_line(columns, self.folder))
             stream.writelines(map(self._line, self.rows))
         self.report.write(self.folder, columns, (row | row["own_columns"] for row in self.rows), self.record)
+        self.output.note_written()
         write_finished(self.folder, self.entries)
-        self.release()
+        self.output.release()
+        if self.record.corrects is None and (edited := sum(map(bool, map(edited_files, self.earlier_results)))):
+            logger.warning("%d results here have been corrected. This table is automatic: run `measure`", edited)
         counts = Counter(row["status"] for row in self.rows)
         summary = ", ".join(f"{counts[status]} {status}" for status in ("ok", "review", "failed"))
         kept = sum("stored" in case for case in self.inputs.cases)
         summary += f", {self.inputs.skipped} other files skipped" + (f"; {kept} results were kept" if kept else "")
-        logger.info("%s: %s and %s", summary, self.table, REPORT_NAME)
+        logger.info("%s: %s and %s", summary, self.output.table, REPORT_NAME)
 
     def _abandon(self, engine: CaseEvaluator, error: BaseException) -> None:
         engine.stop_workers()  # none may write once the folder is free
-        self.release()
+        self.output.release()
         raise error
-
-
-def edited_files(entry: Entry) -> dict[str, Path]:
-    """Those of a row's EDITABLE files that have changed since they were written."""
-    paths = {name: entry["row"][name] for name in entry["digests"]}
-    return {name: path for name, path in paths.items() if path.exists() and file_digest(path) != entry["digests"][name]}
 
 
 def own_column_names(cases: Sequence[Case], ours: Sequence[str]) -> dict[str, str]:

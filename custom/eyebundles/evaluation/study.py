@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from eyebundles.earlier import keep_as_earlier
 from eyebundles.errors import InputError
 from eyebundles.evaluation.markdown import markdown_table, with_interval
 from eyebundles.evaluation.tables import Scores, read_scores
@@ -37,7 +38,8 @@ def run_study(parser: argparse.ArgumentParser, study: Callable[[argparse.Namespa
         table = study(options)
     except InputError as error:
         parser.error(str(error))
-    (options.output / "table.md").write_text(table, encoding="utf-8")
+    keep_as_earlier([path := options.output / "table.md"])
+    path.write_text(table, encoding="utf-8")
     print(table)
 
 

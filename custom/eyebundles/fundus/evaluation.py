@@ -10,6 +10,7 @@ from eyebundles.case import Case
 from eyebundles.cells import write_cells
 from eyebundles.distributed import rank
 from eyebundles.evaluation.figures import draw_bland_altman, draw_precision_recall, draw_roc
+from eyebundles.evaluation.folder import keep_earlier_scores
 from eyebundles.evaluation.tables import Scores, summarise
 from eyebundles.fundus.masks import on_photograph, region_probabilities
 from eyebundles.fundus.scores import REGIONS, STATISTICS, case_scores, labelled_regions, predicted_mask
@@ -48,6 +49,7 @@ class EvaluationWriter:
 
     def attach(self, engine: Engine) -> None:
         if rank() == 0:
+            engine.add_event_handler(Events.STARTED, keep_earlier_scores, self.folder)
             engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
             engine.add_event_handler(Events.COMPLETED, self._write)
 
@@ -58,12 +60,9 @@ class EvaluationWriter:
                 self.counts[name] += bins
 
     def _write(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         write_cells(self.folder / "cases.csv", self.rows, digits=12)  # rounding would tie ranks
         write_cells(self.folder / "summary.csv", summarise(self.rows, STATISTICS))
-        roc, precision_recall, bland_altman = paths = [self.folder / name for name in PICTURES]
-        for path in paths:
-            path.unlink(missing_ok=True)  # it would pass for this run's
+        roc, precision_recall, bland_altman = (self.folder / name for name in PICTURES)
         arrays = {
             name: statistic.values(self.rows)
             for name, statistic in STATISTICS.items()

@@ -1,6 +1,6 @@
 """Reference masks, in the codings that people have them in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +13,32 @@ from eyebundles.errors import InputError
 from eyebundles.fundus.measures import BACKGROUND, CUP, RIM
 from eyebundles.fundus.views import Circle
 from eyebundles.images import open_image
+from eyebundles.segmentations import GRID_SUFFIXES, read_labels
 
 SOFT_MAP = {0, 64, 128, 191, 255}  # DRISHTI-GS: the share of its four experts
 THREE_OF_FOUR = 191
+SEGMENTS = {"disc": RIM, "disk": RIM, "rim": RIM, "cup": CUP}
 
 
-def _read_values(path: str | Path, shape: tuple[int, int]) -> tuple[np.ndarray, list[int], int]:
-    """The pixels, the values among them, and the commonest value on the border, which is the background."""
+def _read_pixels(path: Path, shape: tuple[int, int]) -> np.ndarray:
+    if path.name.lower().endswith(GRID_SUFFIXES):
+        labels = read_labels(path, (*shape[::-1], 1), SEGMENTS)[0]
+        if labels.shape[2] > 1 or not np.array_equal(pixels := labels[..., 0].T.astype(np.uint8), labels[..., 0].T):
+            raise InputError("is not one plane of whole numbers from 0 to 255", path)
+        return np.ascontiguousarray(pixels)
     with open_image(path) as image:
         image = ImageOps.exif_transpose(image)
         pixels = np.array(image.convert("L"))
         if image.mode == "P" and image.getextrema()[1] <= CUP and pixels[0, 0] != 255:  # type: ignore[operator]
             pixels = np.array(image)  # the palette only colours our coding; REFUGE's has a white background
-        if pixels.shape != shape:
-            raise InputError(f"is {image.width} x {image.height} pixels but its photograph is {shape[1]} x {shape[0]}")
+    return pixels
+
+
+def _read_values(path: str | Path, shape: tuple[int, int]) -> tuple[np.ndarray, list[int], int]:
+    """The pixels, the values among them, and the commonest value on the border, which is the background."""
+    if (pixels := _read_pixels(Path(path), shape)).shape != shape:
+        height, width = pixels.shape
+        raise InputError(f"is {width} x {height} pixels but its photograph is {shape[1]} x {shape[0]}", path)
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     return pixels, np.flatnonzero(Image.fromarray(pixels).histogram()).tolist(), int(np.bincount(border).argmax())
 
@@ -71,24 +83,32 @@ def read_region(path: str | Path, shape: tuple[int, int]) -> np.ndarray:
     )
 
 
+def read_label(files: Mapping[str, Path], shape: tuple[int, int]) -> np.ndarray:
+    """From the `mask` or else the `disc`, and any `cup`."""
+    if "mask" in files:
+        label = read_mask(files["mask"], shape)
+    elif "disc" in files:
+        label = read_region(files["disc"], shape).astype(np.uint8)
+    else:
+        raise InputError("needs its disc, in the column disc", files["cup"])
+    return with_cup(label, files["cup"]) if "cup" in files else label
+
+
+def with_cup(label: np.ndarray, path: Path) -> np.ndarray:
+    """The label's disc with this cup in it."""
+    cup = read_region(path, (label.shape[0], label.shape[1]))
+    if np.count_nonzero(cup & (label == BACKGROUND)) > 0.1 * np.count_nonzero(cup):
+        raise InputError("lies outside its disc; are the columns disc and cup swapped?", path)
+    return np.where(label == BACKGROUND, BACKGROUND, np.where(cup, CUP, RIM)).astype(np.uint8)
+
+
 class LoadDiscLabeld(Transform):
     """Reads the list's `mask`, or its `disc` and `cup`, into `label`. `has_cup` is False where no cup is drawn."""
 
     def __call__(self, data: Case) -> Case:
-        shape = data["frame"].shape
-        if "mask" in data:
-            label = read_mask(data["mask"], shape)
-        elif "disc" in data:
-            label = read_region(data["disc"], shape).astype(np.uint8)
-        elif "cup" in data:
-            raise InputError("a cup needs its disc, in the column disc", data["cup"])
-        else:
+        if not data.keys() & {"mask", "disc", "cup"}:
             return {**data, "has_cup": False}
-        if "cup" in data:
-            cup = read_region(data["cup"], shape)
-            if np.count_nonzero(cup & (label == BACKGROUND)) > 0.1 * np.count_nonzero(cup):
-                raise InputError("lies outside its disc; are the columns disc and cup swapped?", data["cup"])
-            label[cup & (label == RIM)] = CUP
+        label = read_label(data, data["frame"].shape)
         return {**data, "label": label, "has_cup": "cup" in data or bool(label.max() == CUP)}
 
 

@@ -7,6 +7,7 @@ from ignite.engine import Engine, Events
 from eyebundles.cells import write_cells
 from eyebundles.distributed import rank
 from eyebundles.evaluation.figures import draw_bland_altman, draw_boxes
+from eyebundles.evaluation.folder import keep_earlier_scores
 from eyebundles.evaluation.tables import Scores, compare, read_cases, require_same_cases, summarise
 from eyebundles.oct.grid import Grid
 from eyebundles.oct.measures import DrusenRule
@@ -26,6 +27,7 @@ class EvaluationWriter:
 
     def attach(self, engine: Engine) -> None:
         if rank() == 0:
+            engine.add_event_handler(Events.STARTED, keep_earlier_scores, self.folder)
             engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
             engine.add_event_handler(Events.COMPLETED, self._write)
 
@@ -34,13 +36,10 @@ class EvaluationWriter:
             self.rows.append(scan_scores(case, self.rule, self.grid.row_um) | {"source": case["source"].resolve()})
 
     def _write(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         eyes = eye_scores(self.rows)
         write_cells(self.folder / "cases.csv", self.rows, digits=12)  # rounding would tie ranks
         write_cells(self.folder / "eyes.csv", eyes)
         write_cells(self.folder / "summary.csv", summarise(eyes, STATISTICS))
-        for name in (*BOXES, "bland_altman.png"):
-            (self.folder / name).unlink(missing_ok=True)  # it would pass for this run's
         for name, (axis, scores) in BOXES.items():
             boxes = {score.removesuffix("_error_px"): STATISTICS[score].values(eyes)[0] for score in scores}
             draw_boxes(self.folder / name, axis, boxes)

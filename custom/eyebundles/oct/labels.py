@@ -8,16 +8,20 @@ from typing import Any
 import nibabel
 import numpy as np
 from monai.transforms import Transform
+from nibabel.orientations import ornt_transform
 
 from eyebundles.case import Case
 from eyebundles.errors import InputError, reading
 from eyebundles.oct.formats.duke import read_duke_lines
-from eyebundles.oct.formats.grids import NIFTI_SUFFIXES
+from eyebundles.oct.formats.grids import NIFTI_SUFFIXES, nifti_header
 from eyebundles.oct.grid import Grid
 from eyebundles.oct.layout import Layout
 from eyebundles.oct.measures import BACKGROUND, DRUSEN, RETINA, RPE, DrusenRule
 from eyebundles.oct.spacing import Spacing
 from eyebundles.oct.surfaces import SURFACE_NAMES, Surfaces, region_edges
+from eyebundles.segmentations import GRID_SUFFIXES, read_labels
+
+SEGMENTS = {"retina": RETINA, "rpe": RPE, "drusen": DRUSEN}
 
 
 class LoadSurfaceLabeld(Transform):
@@ -44,7 +48,7 @@ class LoadSurfaceLabeld(Transform):
     def _read(self, path: Path | None, layout: Layout) -> Surfaces:
         if path is None:
             return Surfaces.absent(layout.shape[::2])
-        if path.name.lower().endswith(NIFTI_SUFFIXES):
+        if path.name.lower().endswith(GRID_SUFFIXES):
             labels, spacing = read_label_volume(path, layout)
             return surfaces_of_labels(
                 labels, self.rule, layout.spacing.depth_um or spacing.depth_um or self.grid.row_um
@@ -69,7 +73,7 @@ def read_checked_surfaces(path: Path, layout: Layout) -> Surfaces:
 def read_surfaces(path: Path, shape: tuple[int, int]) -> Surfaces:
     """From an `.npz` of any of `ilm`, `rpe` and `bm`. A missing one is all NaN, of `shape`."""
     if path.suffix.lower() != ".npz":
-        raise InputError("a label is surfaces in an .npz file, or a label volume in a NIfTI file")
+        raise InputError("a label is surfaces in an .npz file, or a label volume in NIfTI, NRRD or MetaImage")
     with np.load(path, allow_pickle=False) as archive:
         lines = {name: np.atleast_2d(archive[name]).astype(np.float32) for name in SURFACE_NAMES if name in archive}
         if not lines:
@@ -91,8 +95,8 @@ def read_no_retina(path: Path | None, layout: Layout) -> np.ndarray:
 
 def read_label_volume(path: Path, layout: Layout) -> tuple[np.ndarray, Spacing]:
     """(B-scans, rows, A-scans) and any depth spacing, from a file that lies as the mask of this scan does."""
-    image: Any = nibabel.load(path, mmap=False)
     expected = tuple(layout.shape[index] for index in np.argsort(layout.axes))
+    image = _label_image(path, expected, layout)
     if (*image.shape, 1)[:3] != expected or np.prod(image.shape) != np.prod(expected):
         raise InputError(f"the label volume has shape {image.shape}; the scan's mask has {expected}")
     if layout.header is not None and all(any(_codes(header)) for header in (image.header, layout.header)):
@@ -105,6 +109,24 @@ def read_label_volume(path: Path, layout: Layout) -> tuple[np.ndarray, Spacing]:
         raise InputError(f"the label volume holds {values[:8]}; use 0 background, 1 retina, 2 RPE and 3 drusen")
     spacing = Spacing(depth_um=float(image.header["pixdim"][1 + layout.axes[1]]) * 1000)  # we write mm
     return labels, spacing if spacing.is_plausible() else Spacing()
+
+
+def _label_image(path: Path, size: tuple[int, ...], layout: Layout) -> Any:
+    if path.name.lower().endswith(NIFTI_SUFFIXES):
+        return nibabel.load(path, mmap=False)
+    if not path.name.lower().endswith(GRID_SUFFIXES):
+        raise InputError(f"a scan's mask is a label volume: use {', '.join(GRID_SUFFIXES)}")
+    labels, reader = read_labels(path, size, SEGMENTS)
+    steps = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1)) * reader.GetSpacing()
+    if np.array_equal(steps, np.eye(len(steps))):  # ITK's stand-in where a file states no geometry
+        return nibabel.Nifti1Image(labels, None, dtype=np.uint8)
+    affine = nifti_header(labels.shape, steps[:3, :3], reader.GetOrigin()[:3]).get_best_affine()
+    image = nibabel.Nifti1Image(labels, affine, dtype=np.uint8)
+    if layout.header is None or not any(_codes(layout.header)):
+        return image
+    # Slicer reverses the slices of a left-handed volume, and states that in the file.
+    theirs, ours = map(nibabel.io_orientation, (affine, layout.header.get_best_affine()))
+    return image.as_reoriented(ornt_transform(theirs, ours))
 
 
 def _codes(header: Any) -> tuple[int, int]:
