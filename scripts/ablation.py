@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 
-from eyebundles.bundle import GLAUCOMA, run_configs, train_or_resume
-from eyebundles.errors import InputError
+from eyebundles.core.bundle import GLAUCOMA, run_configs, train_or_resume
+from eyebundles.core.errors import InputError
 from eyebundles.evaluation.markdown import markdown_table
 from eyebundles.evaluation.study import add_sizes, run_study, runs_table, study_parser
 from eyebundles.fundus.scores import HEADLINE, compare_runs

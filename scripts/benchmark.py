@@ -19,7 +19,7 @@ from benchmarks.samples import Sample, labelled_list, photograph_samples, scan_s
 from benchmarks.training import report_papers, report_shipped
 from correct_labels import write_lists
 
-from eyebundles.runtime import default_device, has_native_bfloat16
+from eyebundles.core.runtime import default_device, has_native_bfloat16
 
 PARTS = ("inference", "start-up", "label", "papers", "shipped", "memory")
 

@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from eyebundles.bundle import DRUSEN, run_configs, train_or_resume
+from eyebundles.core.bundle import DRUSEN, run_configs, train_or_resume
 from eyebundles.evaluation.figures import draw_boxes
 from eyebundles.evaluation.study import add_sizes, run_study, runs_table, study_parser
 from eyebundles.evaluation.tables import read_scores

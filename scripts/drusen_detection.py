@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from eyebundles.evaluation.statistics import auc
-from eyebundles.lists import table_rows
+from eyebundles.io.lists import table_rows
 
 
 def detection_scores(index: Path, results: Path) -> dict[str, float]:

@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from benchmarks.samples import labelled_list, photograph_samples, scan_samples
 
-from eyebundles.bundle import BUNDLES, bundle_root
+from eyebundles.core.bundle import BUNDLES, bundle_root
 
 ROOT = Path(__file__).resolve().parents[1]
 REAL_LISTS = {"glaucoma": "fundus/refuge-validation", "drusen": "oct/kermany-training"}

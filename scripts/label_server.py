@@ -24,5 +24,5 @@ if __name__ == "__main__":
     # The data folder in Label's wheel is misnamed, and only pip puts its sample apps in their place.
     install(ENVIRONMENT, *PACKAGES, again_with_pip="monailabel")
     if sys.argv[1] != "--install":
-        command = [str(PYTHON), "-m", "eyebundles.label", *sys.argv[1:]]
+        command = [str(PYTHON), "-m", "eyebundles.integrations.label", *sys.argv[1:]]
         os.execve(PYTHON, command, {**os.environ, "PYTHONPATH": str(ROOT / "custom")})

@@ -16,10 +16,10 @@ import numpy as np
 from reproduce import BONN_PARTS, run_bundle, write_bonn_list
 from scipy import ndimage
 
-from eyebundles.oct.grid import Grid, resample_lines, rescale_rows
-from eyebundles.oct.labels import LoadSurfaceLabeld
-from eyebundles.oct.measures import DrusenRule
-from eyebundles.oct.transforms import LoadScand
+from eyebundles.oct.inference.grid import Grid, resample_lines, rescale_rows
+from eyebundles.oct.inference.transforms import LoadScand
+from eyebundles.oct.measures.drusen import DrusenRule
+from eyebundles.oct.training.labels import LoadSurfaceLabeld
 from eyebundles.training.lists import read_lists
 
 ROW_UM = 3.872

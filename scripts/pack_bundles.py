@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import eyebundles
-from eyebundles.bundle import BUNDLES, bundle_root
+from eyebundles.core.bundle import BUNDLES, bundle_root
 
 MANUAL = Path(__file__).resolve().parents[1] / "docs"
 BUNDLE_PARTS = ("LICENSE", "configs/*.*", "configs/paper/*", "docs/*", "models/model.pt")  # never a user's runs

@@ -15,8 +15,8 @@ from pathlib import Path
 from correct_labels import write_lists
 from drusen_detection import detection_scores
 
-from eyebundles.bundle import BUNDLES, bundle_root
-from eyebundles.errors import SOME_FAILED
+from eyebundles.core.bundle import BUNDLES, bundle_root
+from eyebundles.core.errors import SOME_FAILED
 
 TEST_SETS = {"glaucoma": ("fundus/refuge-test", "fundus/drishti-test"), "drusen": ("oct/healthy-test",)}
 BONN_PARTS = {"bonn-validation": "0-47", "bonn-test": "48-144"}

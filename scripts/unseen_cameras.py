@@ -8,7 +8,7 @@ It writes OUT/table.md. Repeat the command to continue after an interruption.
 import argparse
 from pathlib import Path
 
-from eyebundles.bundle import GLAUCOMA, run_configs, train_or_resume
+from eyebundles.core.bundle import GLAUCOMA, run_configs, train_or_resume
 from eyebundles.evaluation.markdown import markdown_table
 from eyebundles.evaluation.study import run_study, study_parser, summary_cells
 from eyebundles.evaluation.tables import read_scores

@@ -11,7 +11,7 @@ from ignite.engine import Events
 from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
-from eyebundles.bundle import bundle_root
+from eyebundles.core.bundle import bundle_root
 from eyebundles.oct.phantom import make_phantom
 
 

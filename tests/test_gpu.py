@@ -8,10 +8,10 @@ import pytest
 import torch
 from ignite.engine import Events
 
-from eyebundles.bundle import DRUSEN, GLAUCOMA, run_configs
-from eyebundles.fundus.camera import RandCamerad
-from eyebundles.oct.inferer import SurfaceInferer
-from eyebundles.oct.network import DrusenNet
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, run_configs
+from eyebundles.fundus.training.camera import RandCamerad
+from eyebundles.oct.inference.inferer import SurfaceInferer
+from eyebundles.oct.networks.multidecoder import DrusenNet
 from eyebundles.training.acceleration import can_compile, loader_workers
 
 CUDA = pytest.param("cuda", marks=pytest.mark.cuda)

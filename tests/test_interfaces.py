@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import eyebundles
-from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root
 from eyebundles.cli import main
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, bundle_root
 from eyebundles.oct.phantom import make_phantom
 from helpers import drawn_eye, monai_run, read_table
 

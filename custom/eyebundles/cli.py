@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from eyebundles import api
-from eyebundles.bundle import BUNDLES, bundle_root
-from eyebundles.errors import OUT_OF_MEMORY, SOME_FAILED, InputError, memory_ran_out
-from eyebundles.settings import PRECISIONS
+from eyebundles.core.bundle import BUNDLES, bundle_root
+from eyebundles.core.errors import OUT_OF_MEMORY, SOME_FAILED, InputError, memory_ran_out
+from eyebundles.core.settings import PRECISIONS
+from eyebundles.study import api
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -102,7 +102,7 @@ def _where(bundle: str | None) -> None:
 
 
 def _import(folder: str, output: str) -> None:
-    from eyebundles.fundus.importing import import_sets
+    from eyebundles.fundus.training.importing import import_sets
 
     for path, rows in import_sets(folder, output).items():
         masks = sum(bool(row.get("mask") or row.get("disc")) for row in rows)
@@ -111,7 +111,7 @@ def _import(folder: str, output: str) -> None:
 
 
 def _register(pairs: str, output: str) -> dict[str, str]:
-    from eyebundles.fundus.pairs import register_pairs
+    from eyebundles.fundus.paper.pairs import register_pairs
 
     return register_pairs(pairs, output)
 

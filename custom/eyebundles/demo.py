@@ -6,8 +6,8 @@ from typing import Any
 from PIL import Image
 from skimage.data import retina
 
-from eyebundles.api import Result, drusen, glaucoma
 from eyebundles.oct.phantom import make_phantom
+from eyebundles.study.api import Result, drusen, glaucoma
 
 
 def run_demo(output: Path, **options: Any) -> list[Result]:

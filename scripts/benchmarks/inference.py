@@ -13,10 +13,10 @@ from PIL import Image
 import eyebundles
 from benchmarks.processes import Timing, called, decode_ms, print_head, print_row, timed
 from benchmarks.samples import Sample, labelled_list, with_bscans
-from eyebundles.bundle import BUNDLES, bundle_root
-from eyebundles.cohort.folder import WORK_FOLDER
-from eyebundles.cohort.inputs import OUTPUT_MARKER
-from eyebundles.cohort.journal import FINISHED
+from eyebundles.core.bundle import BUNDLES, bundle_root
+from eyebundles.io.inputs import OUTPUT_MARKER
+from eyebundles.study.folder import WORK_FOLDER
+from eyebundles.study.journal import FINISHED
 
 INTERFACES = MONAI, COMMAND, PYTHON = "`monai.bundle run`", "command", "Python"
 MODULE = "runpy.run_module({!r}, run_name='__main__')"

@@ -16,7 +16,7 @@ import label_server
 
 from benchmarks.processes import peak_gb, print_head, print_row
 from benchmarks.samples import Sample
-from eyebundles.images import format_suffix
+from eyebundles.io.images import format_suffix
 
 START_SECONDS = 120
 

@@ -13,7 +13,7 @@ from monai.engines import SupervisedEvaluator
 from monai.inferers import SimpleInferer, SliceInferer
 from torch import Tensor, nn
 
-from eyebundles.fundus.networks.paper import PaperNet as GlaucomaNet
+from eyebundles.fundus.paper.network import PaperNet as GlaucomaNet
 from eyebundles.oct.paper.network import PaperNet as DrusenNet
 
 

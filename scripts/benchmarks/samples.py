@@ -12,9 +12,9 @@ from PIL import Image
 from skimage.data import retina
 
 import eyebundles
-from eyebundles.cells import write_cells
+from eyebundles.io.cells import write_cells
+from eyebundles.oct.io.reading import read_scan
 from eyebundles.oct.phantom import make_phantom
-from eyebundles.oct.reading import read_scan
 
 USUAL_PX, SMALL_PX = 1634, 512
 

@@ -13,7 +13,7 @@ from ignite.engine import Engine, Events
 from benchmarks import plain
 from benchmarks.processes import called, print_head, print_row
 from benchmarks.samples import Sample, labelled_list, with_bscans
-from eyebundles.bundle import BUNDLES, run_configs
+from eyebundles.core.bundle import BUNDLES, run_configs
 from eyebundles.training.acceleration import can_compile
 
 PAPER_BATCH = 16  # B-scans

@@ -4,8 +4,8 @@ import pytest
 import torch
 from monai.bundle import ConfigWorkflow, run, verify_metadata, verify_net_in_out
 
-from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
-from eyebundles.errors import InputError, root_cause
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
+from eyebundles.core.errors import InputError, root_cause
 
 pytestmark = pytest.mark.parametrize("bundle", [GLAUCOMA, DRUSEN])
 

@@ -11,9 +11,9 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 
-from eyebundles.bundle import DRUSEN, run_configs
 from eyebundles.cli import main
-from eyebundles.errors import InputError
+from eyebundles.core.bundle import DRUSEN, run_configs
+from eyebundles.core.errors import InputError
 from eyebundles.evaluation.metrics import CaseMetric
 from eyebundles.oct.phantom import make_phantom
 from helpers import interrupt, monai_run, read_scores, read_table

@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from eyebundles.bundle import GLAUCOMA, run_configs
 from eyebundles.cli import main
-from eyebundles.errors import InputError
+from eyebundles.core.bundle import GLAUCOMA, run_configs
+from eyebundles.core.errors import InputError
 from eyebundles.training.optimizer import MultiAdaptiveAdam
 from helpers import interrupt, monai_run, read_scores, read_table
 

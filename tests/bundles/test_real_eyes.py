@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 import eyebundles
-from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
 from helpers import read_scores
 
 REPRODUCE = Path(__file__).parents[2] / "scripts" / "reproduce.py"

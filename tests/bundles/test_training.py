@@ -6,10 +6,10 @@ import torch
 from ignite.engine import Events
 
 import eyebundles
-from eyebundles.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
-from eyebundles.errors import InputError
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
+from eyebundles.core.errors import InputError
 from eyebundles.fundus.networks.resnet import ResNetNet
-from eyebundles.fundus.rehearsal import Rehearsal
+from eyebundles.fundus.training.rehearsal import Rehearsal
 from helpers import dice, drawn_eye, interrupt, monai_run, read_scores
 
 SHORT = {
@@ -112,7 +112,7 @@ def test_fine_tuning_refits_the_calibration_or_drops_it(tmp_path, lists, monkeyp
         )
         return eyebundles.glaucoma(lists[GLAUCOMA] / "3.jpg", tmp_path / name, weights=tmp_path / name / "model.pt")[0]
 
-    monkeypatch.setattr("eyebundles.fundus.calibration.MIN_CASES", 2)
+    monkeypatch.setattr("eyebundles.fundus.measures.calibration.MIN_CASES", 2)
     assert calibration_after("refitted", 0.8).refer is True
     assert torch.load(tmp_path / "refitted/model.pt")["calibration"][3] == pytest.approx(0.3)
     dropped = calibration_after("dropped", 0)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyebundles.errors import InputError
+from eyebundles.core.errors import InputError
 from eyebundles.evaluation import statistics as stats
 from eyebundles.evaluation.figures import precision_recall
 from eyebundles.evaluation.tables import Statistic, compare, require_same_cases, summarise

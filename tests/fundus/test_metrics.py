@@ -8,12 +8,12 @@ from monai.transforms import LoadImage
 from PIL import Image
 
 from eyebundles.fundus.evaluation import pixel_counts
-from eyebundles.fundus.inferer import Look
-from eyebundles.fundus.labels import read_mask
-from eyebundles.fundus.measures import vertical_cdr, vertical_diameter_px
+from eyebundles.fundus.inference.inferer import Look
+from eyebundles.fundus.inference.views import Square
+from eyebundles.fundus.io.reading import Frame
+from eyebundles.fundus.measures.disc import vertical_cdr, vertical_diameter_px
 from eyebundles.fundus.metrics import CDRErrorMetric, MeanCDRError, SetScore
-from eyebundles.fundus.reading import Frame
-from eyebundles.fundus.views import Square
+from eyebundles.fundus.training.labels import read_mask
 from helpers import ellipse
 
 SHAPE = (140, 220)

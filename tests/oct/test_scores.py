@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from eyebundles.oct.layout import Layout
-from eyebundles.oct.measures import DrusenRule
+from eyebundles.oct.inference.surfaces import Surfaces
+from eyebundles.oct.io.layout import Layout
+from eyebundles.oct.measures.drusen import DrusenRule
+from eyebundles.oct.measures.spacing import Spacing
 from eyebundles.oct.scores import eye_scores, scan_scores
-from eyebundles.oct.spacing import Spacing
-from eyebundles.oct.surfaces import Surfaces
 
 
 def scored(truth, found, **more):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import eyebundles
-from eyebundles.bundle import DRUSEN, GLAUCOMA, run_configs
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, run_configs
 from helpers import monai_run, read_scores, read_table, torchrun
 
 PROGRAM = str(Path(__file__).with_name("two_ranks.py"))

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyebundles.bundle import DRUSEN, run_configs
-from eyebundles.errors import InputError
+from eyebundles.core.bundle import DRUSEN, run_configs
+from eyebundles.core.errors import InputError
 from eyebundles.training.lists import read_lists, sampling_weights, split_by_patient
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from monai.data import Dataset
 
-from eyebundles.bundle import DRUSEN, run_configs
+from eyebundles.core.bundle import DRUSEN, run_configs
 from eyebundles.oct.phantom import make_phantom
 from eyebundles.training.loader import SharedMemoryLoader
 

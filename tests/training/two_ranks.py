@@ -5,11 +5,11 @@ import sys
 
 import torch
 
-from eyebundles import distributed
-from eyebundles.fundus.loss import GlaucomaLoss
+from eyebundles.core import distributed
 from eyebundles.fundus.networks.convnext import ConvNeXtNet
-from eyebundles.oct.loss import DrusenLoss
-from eyebundles.oct.network import DrusenNet
+from eyebundles.fundus.training.loss import GlaucomaLoss
+from eyebundles.oct.networks.multidecoder import DrusenNet
+from eyebundles.oct.training.loss import DrusenLoss
 from eyebundles.training.optimizer import MultiAdaptiveAdam
 from eyebundles.training.trainer import MultiTaskTrainer, PrecisionInferer
 

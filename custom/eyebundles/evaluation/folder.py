@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from eyebundles.earlier import keep_as_earlier
+from eyebundles.io.earlier import keep_as_earlier
 
 # Of both bundles: one that stayed would pass for this evaluation's.
 TABLES = ("metrics.csv", "cases.csv", "eyes.csv", "summary.csv")

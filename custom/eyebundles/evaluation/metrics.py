@@ -7,7 +7,7 @@ from typing import Any
 from ignite.engine import Engine
 from ignite.metrics import Metric
 
-from eyebundles.case import Case, status_of
+from eyebundles.core.case import Case, status_of
 
 
 class CaseMetric(Metric):

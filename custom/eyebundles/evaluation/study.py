@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eyebundles.earlier import keep_as_earlier
-from eyebundles.errors import InputError
+from eyebundles.core.errors import InputError
 from eyebundles.evaluation.markdown import markdown_table, with_interval
 from eyebundles.evaluation.tables import Scores, read_scores
+from eyebundles.io.earlier import keep_as_earlier
 
 
 def study_parser(description: str) -> argparse.ArgumentParser:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eyebundles.errors import InputError, reading
+from eyebundles.core.errors import InputError, reading
 from eyebundles.evaluation.statistics import bland_altman, bootstrap_interval, correlation, deviation, icc, wilcoxon_p
 
 Scores = dict[str, Any]  # one case's row; it has `source` and `patient`, and lacks what could not be scored

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from ignite.engine import Engine, Events
 
-from eyebundles.case import Case
-from eyebundles.cells import write_cells
-from eyebundles.distributed import rank
+from eyebundles.core.case import Case
+from eyebundles.core.distributed import rank
 from eyebundles.evaluation.figures import draw_bland_altman, draw_precision_recall, draw_roc
 from eyebundles.evaluation.folder import keep_earlier_scores
 from eyebundles.evaluation.tables import Scores, summarise
-from eyebundles.fundus.masks import on_photograph, region_probabilities
+from eyebundles.fundus.inference.masks import on_photograph, region_probabilities
 from eyebundles.fundus.scores import REGIONS, STATISTICS, case_scores, labelled_regions, predicted_mask
+from eyebundles.io.cells import write_cells
 
 PROBABILITY_BINS = 1000
 PICTURES = ("roc.png", "precision_recall.png", "bland_altman.png")

@@ -11,13 +11,13 @@ from monai.metrics import CumulativeIterationMetric
 from monai.metrics.utils import do_metric_reduction
 from torch import Tensor
 
-from eyebundles.case import Case
+from eyebundles.core.case import Case
 from eyebundles.evaluation.metrics import CaseMetric
-from eyebundles.fundus.labels import region_shares
-from eyebundles.fundus.loss import TASKS, GlaucomaLoss
-from eyebundles.fundus.measures import BACKGROUND, CUP, RIM, vertical_cdr
+from eyebundles.fundus.inference.views import cut_view
+from eyebundles.fundus.measures.disc import BACKGROUND, CUP, RIM, vertical_cdr
 from eyebundles.fundus.scores import STATISTICS, case_scores, mean_score, predicted_mask
-from eyebundles.fundus.views import cut_view
+from eyebundles.fundus.training.labels import region_shares
+from eyebundles.fundus.training.loss import TASKS, GlaucomaLoss
 
 MaskPairs = tuple[list[Tensor], list[Tensor]]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from eyebundles.case import Case, status_of
+from eyebundles.core.case import Case, status_of
 from eyebundles.evaluation import statistics as stats
 from eyebundles.evaluation.tables import Scores, Statistic, agreement, compare, read_cases, require_same_cases
-from eyebundles.fundus.measures import CUP, RIM, vertical_cdr
+from eyebundles.fundus.measures.disc import CUP, RIM, vertical_cdr
 
 REGIONS = {"cup": CUP, "disc": RIM}  # the lowest mask value in each
 

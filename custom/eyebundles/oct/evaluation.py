@@ -4,13 +4,13 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
-from eyebundles.cells import write_cells
-from eyebundles.distributed import rank
+from eyebundles.core.distributed import rank
 from eyebundles.evaluation.figures import draw_bland_altman, draw_boxes
 from eyebundles.evaluation.folder import keep_earlier_scores
 from eyebundles.evaluation.tables import Scores, compare, read_cases, require_same_cases, summarise
-from eyebundles.oct.grid import Grid
-from eyebundles.oct.measures import DrusenRule
+from eyebundles.io.cells import write_cells
+from eyebundles.oct.inference.grid import Grid
+from eyebundles.oct.measures.drusen import DrusenRule
 from eyebundles.oct.scores import ERRORS, HEADLINE, OVERLAPS, STATISTICS, eye_scores, scan_scores
 
 BOXES = {"drusen_overlap.png": ("share", OVERLAPS), "surface_error.png": ("mean absolute error, px", ERRORS["px"])}

@@ -1,6 +1,6 @@
 """Surface and drusen scores as Ignite metrics, pooled over all labelled A-scans."""
 
-from eyebundles.case import Case
+from eyebundles.core.case import Case
 from eyebundles.evaluation.metrics import CaseMetric, pooled_ratio
 from eyebundles.oct.scores import drusen_areas, line_errors, missed_ascans
 

@@ -9,7 +9,7 @@ import nibabel
 import numpy as np
 from scipy import ndimage
 
-from eyebundles.oct.surfaces import Surfaces
+from eyebundles.oct.inference.surfaces import Surfaces
 
 OUTER_RPE_UM = 15.0  # below the `rpe` line; where there is no druse, BM is there too
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eyebundles.case import Case, status_of
+from eyebundles.core.case import Case, status_of
 from eyebundles.evaluation.tables import Scores, Statistic, agreement
-from eyebundles.oct.measures import DrusenRule, drusen_height_px, drusen_volume_mm3
-from eyebundles.oct.spacing import scaled
-from eyebundles.oct.surfaces import Surfaces
+from eyebundles.oct.inference.surfaces import Surfaces
+from eyebundles.oct.measures.drusen import DrusenRule, drusen_height_px, drusen_volume_mm3
+from eyebundles.oct.measures.spacing import scaled
 
 OVERLAPS = ("drusen_dice", "drusen_precision", "drusen_recall")
 LINES = ("ilm", "rpe", "outer_rpe", "bm")

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
-from eyebundles.runtime import is_cuda
+from eyebundles.core.runtime import is_cuda
 
 MAX_LOADER_WORKERS = 8
 

@@ -9,9 +9,9 @@ import torch
 from ignite.engine import Engine, Events
 from ignite.handlers import Checkpoint, DiskSaver
 
-from eyebundles.distributed import rank
-from eyebundles.errors import InputError
-from eyebundles.settings import check_switch
+from eyebundles.core.distributed import rank
+from eyebundles.core.errors import InputError
+from eyebundles.core.settings import check_switch
 
 
 class RunCheckpoints:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
-from eyebundles.distributed import rank
+from eyebundles.core.distributed import rank
 
 
 class TensorBoardCurves:

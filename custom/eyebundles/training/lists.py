@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 from torch.utils.data import Sampler
 
-from eyebundles.case import Case
-from eyebundles.columns import OTHER_DIAGNOSIS
-from eyebundles.distributed import from_first_rank, rank, world_size
-from eyebundles.errors import InputError, reading
-from eyebundles.lists import (
+from eyebundles.core.case import Case
+from eyebundles.core.distributed import from_first_rank, rank, world_size
+from eyebundles.core.errors import InputError, reading
+from eyebundles.io.columns import OTHER_DIAGNOSIS
+from eyebundles.io.lists import (
     ANSWERS,
     SECTION,
     Row,

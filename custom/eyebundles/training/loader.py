@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from monai.data import CacheDataset, DataLoader, Dataset
 
-from eyebundles.case import Case
+from eyebundles.core.case import Case
 
 BLOCKS = 32  # a starting worker can be handed about 250 file descriptors, and each block of shared memory takes one
 

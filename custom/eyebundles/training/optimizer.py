@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from eyebundles.distributed import in_any_group, mean_gradients
+from eyebundles.core.distributed import in_any_group, mean_gradients
 from eyebundles.training.acceleration import can_fuse
 
 

@@ -9,8 +9,8 @@ from ignite.engine import Engine, Events
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LinearLR, LRScheduler
 
-from eyebundles.cohort.engine import CaseEvaluator
-from eyebundles.errors import InputError
+from eyebundles.core.errors import InputError
+from eyebundles.study.engine import CaseEvaluator
 
 logger = logging.getLogger(__name__)
 

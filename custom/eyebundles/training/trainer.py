@@ -10,11 +10,11 @@ from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from eyebundles.distributed import joined, mean_gradients, require_joined, share, world_size
-from eyebundles.errors import InputError
-from eyebundles.memory import keeping_freed_memory
-from eyebundles.runtime import run_network, to_device
-from eyebundles.settings import check_switch
+from eyebundles.core.distributed import joined, mean_gradients, require_joined, share, world_size
+from eyebundles.core.errors import InputError
+from eyebundles.core.memory import keeping_freed_memory
+from eyebundles.core.runtime import run_network, to_device
+from eyebundles.core.settings import check_switch
 from eyebundles.training.acceleration import tuned_convolutions
 from eyebundles.training.optimizer import MultiAdaptiveAdam
 

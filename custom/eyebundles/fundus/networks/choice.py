@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from eyebundles.errors import InputError
+from eyebundles.core.errors import InputError
+from eyebundles.core.runtime import read_weights
 from eyebundles.fundus.networks.compact import CompactNet
 from eyebundles.fundus.networks.convnext import ConvNeXtNet
 from eyebundles.fundus.networks.resnet import ResNetNet
-from eyebundles.runtime import read_weights
 
 ENCODERS: dict[str, type[CompactNet]] = {"convnext_atto": ConvNeXtNet, "resnet18": ResNetNet}
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
-from eyebundles.errors import InputError
+from eyebundles.core.errors import InputError
 
 
 def standardise(views: Tensor) -> Tensor:

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eyebundles.fundus.calibration import Calibration
+from eyebundles.core.layers import ConvBlock, GeluLinear
+from eyebundles.fundus.measures.calibration import Calibration
 from eyebundles.fundus.networks.compact import CompactNet
 from eyebundles.fundus.networks.output import join_output
-from eyebundles.layers import ConvBlock, GeluLinear
 
 WIDTHS, DEPTHS = (40, 80, 160, 320), (2, 2, 6, 2)
 DECODER_WIDTHS = (32, 48, 96, 128)

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eyebundles.core.layers import ConvBlock
 from eyebundles.fundus.networks.compact import CompactNet
 from eyebundles.fundus.networks.output import join_output
-from eyebundles.layers import ConvBlock
 
 
 class ResidualBlock(nn.Module):

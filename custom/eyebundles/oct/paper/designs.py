@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from eyebundles.errors import InputError
+from eyebundles.core.errors import InputError
 
 # `rpe` is a band whose last row is the RPE line; `ilm` and `bm` are bands whose first row is theirs.
 Region = Literal["ilm", "rpe", "bm", "drusen"]

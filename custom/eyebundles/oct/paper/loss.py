@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from monai.losses import GeneralizedDiceLoss
 from torch import Tensor, nn
 
-from eyebundles.case import Case
+from eyebundles.core.case import Case
+from eyebundles.core.runtime import to_device
 from eyebundles.evaluation.metrics import CaseMetric
 from eyebundles.oct.paper.designs import Design
-from eyebundles.runtime import to_device
 
 BAND_SHARE = 1 / 32  # of the rows: the thickness of the band that stands for a line
 

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eyebundles.errors import InputError
-from eyebundles.layers import ConvBlock
-from eyebundles.oct.network import exchange_maps
+from eyebundles.core.errors import InputError
+from eyebundles.core.layers import ConvBlock
+from eyebundles.oct.networks.multidecoder import exchange_maps
 from eyebundles.oct.paper.designs import DESIGNS, Design, design_named
 
 LEVELS = 5

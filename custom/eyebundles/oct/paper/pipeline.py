@@ -11,14 +11,14 @@ from monai.transforms import RandomizableTransform, Transform
 from scipy import ndimage
 from torch import Tensor, nn
 
-from eyebundles.case import Case
-from eyebundles.oct.grid import Grid, lines_on_grid, resample_lines, rescale_rows
-from eyebundles.oct.layout import Layout
-from eyebundles.oct.measures import DrusenRule
+from eyebundles.core.case import Case
+from eyebundles.core.runtime import run_network
+from eyebundles.oct.inference.grid import Grid, lines_on_grid, resample_lines, rescale_rows
+from eyebundles.oct.inference.surfaces import Surfaces, region_edges
+from eyebundles.oct.io.layout import Layout
+from eyebundles.oct.measures.drusen import DrusenRule
 from eyebundles.oct.paper.designs import Design
 from eyebundles.oct.paper.loss import BAND_SHARE, by_decoder, with_background
-from eyebundles.oct.surfaces import Surfaces, region_edges
-from eyebundles.runtime import run_network
 
 MIN_WIDTH_SHARE = 1 / 16  # a piece of a band that is smaller than this share of its whole area is noise
 

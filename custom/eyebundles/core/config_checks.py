@@ -1,0 +1,62 @@
+"""Finding the settings that a run would ignore, as `monai.bundle run` takes any name in silence."""
+
+import json
+import logging
+import traceback
+from collections import defaultdict
+from typing import Any
+
+from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, ReferenceResolver
+
+from eyebundles.core.bundle import bundle_root
+from eyebundles.core.settings import unknown_setting
+
+logger = logging.getLogger(__name__)
+
+STAGES = ("initialize", "run", "finalize")
+
+
+def check_settings(bundle: str) -> None:
+    """Refuses a value that is no setting of the bundle and that nothing refers to; warns of one that this run ignores.
+
+    A name that starts with an underscore is free.
+    """
+    config, shipped = _config_being_run(), _shipped_values(bundle)
+    refers_to = {name: _references(name, entry) for name, entry in config.items()}
+    used, waiting = {"bundle_root"}, set(STAGES)
+    while waiting:
+        used.add(name := waiting.pop())
+        waiting |= refers_to.get(name, set()) - used
+    for name in config.keys() - used:
+        if name.startswith("_") or _is_part(config[name]) or config[name] in shipped.get(name, ()):
+            continue
+        if name not in shipped and not any(name in names for names in refers_to.values()):
+            raise unknown_setting(name, shipped.keys() & config.keys())
+        if not isinstance(config[name], dict):  # a section that the run does not enter
+            logger.warning("The setting %s has no effect on this run", name)
+
+
+def _config_being_run() -> dict[str, Any]:
+    """With its overrides. MONAI hands a component no way to its parser, which is therefore sought among the callers."""
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    return next(caller for caller in callers if isinstance(caller, ConfigParser)).get()
+
+
+def _shipped_values(bundle: str) -> dict[str, list[Any]]:
+    values = defaultdict(list)
+    for path in (bundle_root(bundle) / "configs").rglob("*.json"):
+        for name, value in json.loads(path.read_bytes()).items() if path.stem != "metadata" else ():
+            values[name].append(value)
+    return values
+
+
+def _references(name: str, entry: Any) -> set[str]:
+    """The top-level entries."""
+    return {ReferenceResolver.split_id(found)[0] for found in ReferenceResolver.find_refs_in_config(entry, name)}
+
+
+def _is_part(entry: Any) -> bool:
+    """Parts and expressions may serve another `run_id`, or MONAI Label."""
+    if isinstance(entry, list):
+        return any(map(_is_part, entry))
+    return ConfigComponent.is_instantiable(entry) or ConfigExpression.is_expression(entry)

@@ -1,0 +1,90 @@
+"""Getting a network ready to run: its weights, device and precision."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from eyebundles.core.errors import InputError, reading
+from eyebundles.core.settings import check_precision
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {name!r} is not available; use cpu or, with a GPU, cuda") from error
+
+
+def place(network: nn.Module, device: torch.device | str) -> nn.Module:
+    """Move the network to the device, in channels-last layout."""
+    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def is_cuda(device: torch.device | str) -> bool:
+    return torch.device(device).type == "cuda"
+
+
+def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """A copy to a GPU goes through pinned memory, so that the host does not wait for it."""
+    if is_cuda(device) and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def beside(tensor: Tensor, values: object) -> Tensor:
+    """Numbers from the host, in the type and on the device of `tensor`."""
+    return to_device(torch.as_tensor(values, dtype=tensor.dtype), tensor.device)
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return (
+        device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def used_precision(precision: str, device: torch.device) -> str:
+    """`auto` is bfloat16 where the hardware has it."""
+    check_precision(precision)
+    if precision != "auto":
+        return precision
+    return "bfloat16" if has_native_bfloat16(device) else "float32"
+
+
+def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
+    """The network's float32 output on its own device."""
+    device = device_of(network)
+    reduced = used_precision(precision, device) == "bfloat16"
+    with torch.autocast(device.type, dtype=torch.bfloat16, enabled=reduced):
+        return network(to_device(batch, device)).float()
+
+
+def read_weights(path: str | Path) -> dict[str, Tensor]:
+    """The network's weights in a `model.pt` or a `checkpoint.pt`."""
+    with reading(path):
+        try:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:  # torch's message advises loading it unsafely
+            raise InputError("not a file of weights") from error
+        if not isinstance(content, dict):
+            raise InputError("not a file of weights")
+    return content.get("network", content)
+
+
+def load_weights(network: nn.Module, path: str | Path) -> None:
+    """Load weights strictly. MONAI's `CheckpointLoader` does the same, but a mismatch ends in a key dump."""
+    try:
+        network.load_state_dict(read_weights(path), strict=True)
+    except RuntimeError as error:
+        raise InputError(f"these are not weights of this bundle's {type(network).__name__}", path) from error

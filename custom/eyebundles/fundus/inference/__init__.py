@@ -1,0 +1,1 @@
+"""The transforms and inferers of the glaucoma pipeline."""

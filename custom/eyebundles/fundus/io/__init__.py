@@ -1,0 +1,1 @@
+"""Photographs and masks in; masks and pictures out."""

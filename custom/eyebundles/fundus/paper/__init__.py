@@ -1,0 +1,1 @@
+"""The networks and recipe of Hervella et al. (2022)."""

@@ -1,0 +1,1 @@
+"""MONAI Label, DICOM results and exports."""

@@ -1,0 +1,1 @@
+"""Scans and labels in; masks, tables and pictures out."""

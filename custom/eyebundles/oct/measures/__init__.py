@@ -1,0 +1,1 @@
+"""Plain functions of surfaces and spacing, and the checks behind `ok`."""
