@@ -30,6 +30,14 @@ def read(tmp_path):
         ("Fovea A-scan [px]", "256", "fovea_ascan", "256"),
         ("First B-scan", "superior", "first_bscan", "superior"),
         ("Mask file", "m.png", "mask", "m.png"),
+        ("Distance between B-scans (\u00b5m)", "120", "bscan_spacing_um", "120"),
+        ("Slice distance [mm]", "0,12", "bscan_spacing_um", "120"),
+        ("A-scan separation (um)", "11", "ascan_spacing_um", "11"),
+        ("Corrected mask", "m.png", "mask", "m.png"),
+        ("mask_corrected", "m.seg.nrrd", "mask", "m.seg.nrrd"),
+        ("Edited surfaces", "s.npz", "surfaces", "s.npz"),
+        ("disc_mask", "d.png", "disc", "d.png"),
+        ("Optic cup segmentation", "c.png", "cup", "c.png"),
     ],
 )
 def test_a_heading_in_words_is_read_and_keeps_its_cells_as_typed(read, tmp_path, caplog, heading, cell, name, value):
@@ -63,6 +71,17 @@ def test_case_and_punctuation_do_not_change_a_meaning(name, gap, case, unit):
         ("Fovea X", "3", "name it fovea_ascan or fovea_bscan"),
         ("Fovea A-scan (mm)", "3", "name it fovea_ascan"),
         ("B-scans", "49", "name it bscans"),
+        ("Slice distance", "120", "name it bscan_spacing_um"),
+        ("Distance between B-scans", "120", "name it bscan_spacing_um"),
+        ("Slice thickness (mm)", "0.12", "name it bscan_spacing_um"),
+        ("Scaling X", "11", "name it ascan_spacing_um or"),
+        ("Resolution", "11", "name it ascan_spacing_um or"),
+        ("um/px", "11", "name it ascan_spacing_um or"),
+        ("Segmentation", "m.png", "name it mask or surfaces"),
+        ("Ground truth", "m.png", "name it mask or surfaces"),
+        ("Optic disc", "d.png", "name it disc"),
+        ("Optic cup", "c.png", "name it cup"),
+        ("Corrected mask", "yes", "is not read as the mask"),
     ],
 )
 def test_a_column_that_only_looks_like_ours_is_named_and_not_read(read, caplog, heading, cell, advice):
@@ -75,6 +94,7 @@ def test_a_column_that_only_looks_like_ours_is_named_and_not_read(read, caplog, 
 
 def test_ordinary_columns_draw_no_remark(read, caplog):
     own = "site,size,age,sex,visit,grader,date,scanner,stage,finding,outlines,Image #,Cup area,foveal thickness,IOP,id"
+    own += ",Optic disc,Optic cup,Segmentation,Disc-fovea distance,Grading scale,Scan interval"
     read(f"image,{own}\na.jpg{',1' * len(own.split(','))}")
     assert not caplog.text
 
@@ -105,3 +125,10 @@ def test_a_patient_is_not_a_failed_lookup_nor_split_by_an_accents_encoding(read,
     rows = read("image,patient\na,#N/A\nb,#REF!\nc,Zo\u00eb\nd,Zoe\u0308\ne,#12")
     assert [row.get("patient") for row in rows] == [None, None, "Zoë", "Zoë", "#12"]
     assert "formula's error in row 2 and 1 more" in caplog.text
+
+
+def test_a_corrected_mask_goes_before_the_mask_beside_it(read, caplog):
+    rows = read("image,mask,Corrected mask,Segmentation\na,a.png,new.png,s.png\nb,b.png,,")
+    assert [row["mask"] for row in rows] == ["new.png", "b.png"]
+    assert "'mask' is read only where 'Corrected mask' is empty" in caplog.text
+    assert "'Segmentation' is not understood" in caplog.text

@@ -64,6 +64,20 @@ def test_a_hidden_patient_keeps_the_eyes_together_under_another_name(tmp_path, c
     assert SECRET not in f"{rows}{typed}{with_id}{caplog.text}"
 
 
+@pytest.mark.parametrize(
+    ("hidden", "visible", "name"),
+    [("File name", "Photo", "image"), ("image", "Path", "image"), ("Corrected mask", "Mask file", "mask")],
+)
+def test_a_visible_file_goes_before_a_hidden_one(tmp_path, caplog, hidden, visible, name):
+    sheet = sheet_of(
+        [hidden, visible, "photograph"], [f"{SECRET}.png", "007.png", "007.png"], [f"{SECRET}.png", "", "x"]
+    )
+    sheet.column_dimensions["A"].hidden = True
+    rows, typed = read(sheet, tmp_path)
+    assert rows[0][name] == "007.png"
+    assert SECRET not in f"{rows}{typed}{caplog.text}"
+
+
 def test_a_refusal_quotes_no_hidden_cell(tmp_path):
     sheet = sheet_of(["a.jpg", SECRET])
     sheet.column_dimensions["B"].hidden = True

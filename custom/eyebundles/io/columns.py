@@ -9,7 +9,7 @@ from collections.abc import Set as AbstractSet
 from contextlib import suppress
 
 from eyebundles.core.errors import InputError
-from eyebundles.io.headings import SPACINGS, Line, meaning, plain_name, resembled
+from eyebundles.io.headings import CORRECTED_RANK, FILE_NAME, OUTLINES, SPACINGS, Line, meaning, plain_name, resembled
 from eyebundles.io.tables import with_decimal_point
 
 Row = dict[str, str]
@@ -61,7 +61,8 @@ class Columns:
         row = {name: cell for column, name in self.own.items() if (cell := line.cells.get(column))}
         for name, columns in self.read.items():
             values = {column: value for column in columns if (value := self._value(line, column))}
-            if values and all(_agree(name, first := next(iter(values.values())), value) for value in values.values()):
+            first = next(iter(values.values()), "")
+            if values and (name not in FACTS or all(_agree(name, first, value) for value in values.values())):
                 row[name] = first
             elif values:
                 row[name] = ", but ".join(f"{line.cells[column]} under {self.headings[column]}" for column in values)
@@ -85,22 +86,36 @@ class Columns:
         return {number: cell for number, cells in self.lines if (cell := cells.get(column))}
 
     def _choose(self) -> dict[str, list[int]]:
-        """The columns that are read for each usual name, the best first."""
+        """The columns that are read for each usual name, the best first. A hidden file or patient may be a name."""
 
-        def preference(column: int) -> tuple[bool, int]:
-            return self.meanings[column].name == "patient" and column not in self.shown, self.meanings[column].rank
+        def preference(column: int) -> tuple[bool, bool, int]:
+            name, rank, _ = self.meanings[column]
+            return name not in FACTS and column not in self.shown, not self._is_corrected(column), rank
 
         read: dict[str, list[int]] = defaultdict(list)
         for column in sorted(self.meanings, key=preference):
             name, rank, _ = self.meanings[column]
             if name == "side" and rank and not self._admits_as_side(column, "side" in read):
                 continue
-            if name in FACTS or name not in read:
+            if name in OUTLINES and rank > 1 and not self._holds_files(column):
+                if self._filled(column):
+                    self.remarks.append(f"{self.headings[column]!r} is not read as the {name}, as it names no file")
+            elif name in FACTS or name not in read:
+                read[name].append(column)
+            elif self._is_corrected(read[name][-1]) and not self._is_corrected(column):
+                first, second = self.headings[read[name][0]], self.headings[column]
+                self.remarks.append(f"{second!r} is read only where {first!r} is empty")
                 read[name].append(column)
             elif not self._filled(column).items() <= self._filled(read[name][0]).items():
                 first, second = self.headings[read[name][0]], self.headings[column]
                 self.remarks.append(f"{first!r} and {second!r} differ; the {name} is taken from {first!r}")
         return dict(read)
+
+    def _is_corrected(self, column: int) -> bool:
+        return self.meanings[column].name in OUTLINES and self.meanings[column].rank == CORRECTED_RANK
+
+    def _holds_files(self, column: int) -> bool:
+        return any(map(FILE_NAME.search, self._filled(column).values()))
 
     def _holds_sides(self, column: int) -> bool:
         cells = self._filled(column).values()
@@ -131,10 +146,11 @@ class Columns:
         return names
 
     def _name_near_misses(self) -> None:
+        settled = {name for name, columns in self.read.items() if columns[0] in self.shown} - {*SPACINGS, *OUTLINES}
         for column, heading in self.shown.items():
             if column not in self.meanings and self._filled(column):
-                names = resembled(heading) or ["side"] * self._holds_sides(column)
-                if wanted := [name for name in names if name not in self.read or name in SPACINGS]:
+                names = resembled(heading, holds_files=self._holds_files(column))
+                if wanted := [name for name in names or ["side"] * self._holds_sides(column) if name not in settled]:
                     self.remarks.append(
                         f"{heading!r} is not understood; to have it read, name it {' or '.join(wanted)}"
                     )
