@@ -78,6 +78,12 @@ def test_swapped_disc_and_cup_are_refused(tmp_path):
         load(tmp_path, disc=(0, 0, 255), cup=(0, 255, 255))
 
 
+@pytest.mark.parametrize("column", ["disc", "mask"])
+def test_the_disc_is_refused_as_its_own_cup(tmp_path, column):
+    with pytest.raises(InputError, match=r"cup\.png: fills its disc"):
+        load(tmp_path, **{column: (0, 255, 255), "cup": (0, 255, 255)})
+
+
 def test_real_soft_maps_give_the_mask_where_three_experts_agree(real_data):
     folder = real_data / "fundus/drishti-training"
     for row in read_table(folder / "index.csv")[:3]:

@@ -44,7 +44,7 @@ def _read_values(path: str | Path, shape: tuple[int, int]) -> tuple[np.ndarray, 
 
 
 def _cup_is_outermost(mask: np.ndarray) -> bool:
-    """True where rim and cup are swapped. A real cup reaches the disc's edge only in places."""
+    """True for a swapped rim and cup, or a disc given as cup. A real cup reaches the disc's edge only in places."""
     outside = mask == BACKGROUND
     edge = np.maximum(mask[:, 1:], mask[:, :-1])[outside[:, 1:] != outside[:, :-1]]
     return np.count_nonzero(edge == CUP) > 0.9 * edge.size
@@ -99,7 +99,10 @@ def with_cup(label: np.ndarray, path: Path) -> np.ndarray:
     cup = read_region(path, (label.shape[0], label.shape[1]))
     if np.count_nonzero(cup & (label == BACKGROUND)) > 0.1 * np.count_nonzero(cup):
         raise InputError("lies outside its disc; are the columns disc and cup swapped?", path)
-    return np.where(label == BACKGROUND, BACKGROUND, np.where(cup, CUP, RIM)).astype(np.uint8)
+    label = np.where(label == BACKGROUND, BACKGROUND, np.where(cup, CUP, RIM)).astype(np.uint8)
+    if _cup_is_outermost(label):
+        raise InputError("fills its disc and leaves no rim; is the disc's file given as the cup?", path)
+    return label
 
 
 class LoadDiscLabeld(Transform):
