@@ -1,7 +1,8 @@
 import pytest
 
 from eyebundles.core.errors import InputError
-from eyebundles.io.inputs import OUTPUT_MARKER, Inputs
+from eyebundles.io.inputs import JOURNAL_FOLDER, OUTPUT_MARKER, Inputs
+from eyebundles.study.journal import append_entry
 
 SUFFIXES = [".png", ".nii.gz"]
 
@@ -46,6 +47,21 @@ def test_earlier_outputs_alone_are_an_error(tmp_path):
     make(tmp_path, "mask/m.png", f"mask/{OUTPUT_MARKER}")
     with pytest.raises(InputError, match="only the outputs of an earlier run"):
         Inputs(tmp_path, SUFFIXES)
+
+
+@pytest.mark.parametrize("known_by", ["journal", "table"])
+def test_outputs_are_known_without_hidden_files_and_inputs_among_them_stay(tmp_path, known_by):
+    own = ["a.png", "other/mask/b.png", "photo/c.png", "source/d.png"]
+    make(out := tmp_path / "out", *own, "mask/m.png", "overlay/m.png", f"{JOURNAL_FOLDER}/origin")
+    if known_by == "journal":
+        append_entry(out, {"row": {name: out / name / "m.png" for name in ("source", "mask", "overlay")}})
+    else:
+        header, row = "source,mask,overlay,model_version,photo", "source/d.png,mask/m.png,overlay/m.png,1,photo/c.png"
+        (out / "results.csv").write_text(f"{header}\n{row}\ncut short")
+    for paths in (tmp_path, out, sorted(path for path in out.iterdir() if path.suffix != ".csv")):
+        assert [case["source"] for case in Inputs(paths, SUFFIXES).cases] == [out / name for name in own]
+    with pytest.raises(InputError, match="only the outputs of an earlier run"):
+        Inputs(out / "mask", SUFFIXES)
 
 
 def test_a_list_adds_patients_and_sides_and_a_bad_row_fails_alone(tmp_path):

@@ -1,10 +1,12 @@
 """Finding the inputs of a run."""
 
+import csv
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from eyebundles.io.lists import Row, listed_path, listed_side, typed_rows
 from eyebundles.io.tables import TABLE_SUFFIXES
 
 OUTPUT_MARKER = ".eyebundles-output"  # lies in each folder of masks or pictures that a run wrote
+JOURNAL_FOLDER = "eyebundles-journal"  # lies beside those folders, and stays in a copy that drops hidden files
 # Eye images get a failed row from a bundle that cannot read them, where other files are only counted as skipped.
 EYE_SUFFIXES = (
     *(".dcm", ".dicom", ".e2e", ".fda", ".fds", ".img", ".vol", ".oct", ".mat", ".nrrd", ".nhdr", ".mha", ".mhd"),
@@ -34,6 +37,21 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts B2 before B10."""
     parts = re.split(r"(\d+)", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _output_subfolders(folder: Path) -> set[str]:
+    """Those that runs wrote here: each has the name of a column, whose cells name its files."""
+    if not (folder / JOURNAL_FOLDER).is_dir():
+        return set()
+    names = set()
+    for journal in (folder / JOURNAL_FOLDER).glob("*.jsonl"):
+        with suppress(OSError):
+            names |= set(re.findall(r'"(\w+)": \{"path": "\1/', journal.read_text("ascii", "replace")))
+    with suppress(OSError, csv.Error), (folder / "results.csv").open(encoding="utf-8-sig", errors="replace") as table:
+        for row in csv.DictReader(table, restval=""):
+            ours = takewhile(lambda name: name not in ("model_version", None), row)  # the user's own columns follow
+            names |= {name for name in ours if row[name].startswith(f"{name}/")}
+    return (names - {"source", "image", "patient"}) | {JOURNAL_FOLDER}
 
 
 class Inputs:
@@ -59,6 +77,8 @@ class Inputs:
         self.cases: list[Case] = []
         self.lists: list[Path] = []
         self.others: set[Path] = set()
+        self._outputs: list[Path] = []
+        self._subfolders: dict[Path, set[str]] = {}
         check_switch("stack", stack)
         if paths is None:  # MONAI builds a config to check it, without data
             return
@@ -87,8 +107,9 @@ class Inputs:
             return self._listed(root.parent.resolve() / root.name)
         if not root.is_dir():
             return [self._case(root.parent.resolve() / root.name)]
+        self._outputs = []
         cases = list(self._walk(root.resolve(), set()))
-        if not cases and not any(root.rglob(OUTPUT_MARKER)):  # a shell's `*` may include an earlier output folder
+        if not cases and not self._outputs:  # a shell's `*` may include an earlier output folder
             raise InputError(f"holds no file to analyse ({', '.join(self.suffixes)})", root)
         return cases
 
@@ -128,7 +149,8 @@ class Inputs:
         except OSError as error:
             yield _failed(folder, f"the folder cannot be read: {error.strerror}")
             return
-        if OUTPUT_MARKER in names:
+        if OUTPUT_MARKER in names or self._is_output(folder.resolve()):
+            self._outputs.append(folder)
             return
         for path in (folder / name for name in names if not name.startswith(".")):
             if path.is_dir():
@@ -137,6 +159,11 @@ class Inputs:
                 yield self._case(path)
             else:
                 self.others.add(path)
+
+    def _is_output(self, folder: Path) -> bool:
+        if folder.parent not in self._subfolders:
+            self._subfolders[folder.parent] = _output_subfolders(folder.parent)
+        return folder.name in self._subfolders[folder.parent]
 
     def _case(self, path: Path) -> Case:
         if format_suffix(path) in self.suffixes:

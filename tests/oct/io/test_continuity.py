@@ -1,10 +1,13 @@
+import io
+
 import nibabel
 import numpy as np
 import pytest
 from PIL import Image
 
 from eyebundles.oct.inference.transforms import LoadScand
-from eyebundles.oct.io.continuity import find_breaks
+from eyebundles.oct.io.continuity import continuity_doubts, find_breaks
+from eyebundles.oct.phantom import make_phantom
 
 
 def pictures(folder, pattern, size=None):
@@ -52,3 +55,38 @@ def test_the_break_is_named_in_a_stack_and_in_one_file(tmp_path, phantom):
         (doubt,) = LoadScand()({"image": source})["doubts"]
         assert f"another scan seems to start between {place}:" in doubt
     assert find_breaks(phantom.voxels) == find_breaks(shaken(phantom.voxels)) == []
+
+
+def doubts_of(bscans):
+    return continuity_doubts(np.array(bscans), [f"b{number}" for number in range(len(bscans))])
+
+
+def encoded(bscan, **options):
+    Image.fromarray(bscan).save(file := io.BytesIO(), **options)
+    return np.asarray(Image.open(file).convert("L"))
+
+
+@pytest.mark.parametrize("options", [{"format": "PNG"}, {"format": "JPEG", "quality": 50}, {"format": "WEBP"}])
+def test_a_bscan_that_was_exported_twice_is_named(phantom, options):
+    scan = phantom.voxels[:8]
+    copies = [encoded(bscan, **options) for bscan in scan]
+    assert doubts_of([*scan[:3], copies[2], *scan[3:]]) == [
+        "the same picture stands twice, as b2 and b3: keep each B-scan once"
+    ]
+    (doubt,) = doubts_of([bscan for pair in zip(scan, copies, strict=True) for bscan in pair])
+    assert "as b0 and b1, as b2 and b3, as b4 and b5 and in 5 more places" in doubt
+
+
+def test_alike_or_blank_bscans_and_a_shared_side_panel_are_no_copies():
+    scan = make_phantom((6, 256, 384), (11.5, 3.9, 0.01), domes=()).voxels
+    noise = np.random.default_rng(0).integers(0, 255, scan[0].shape, np.uint8)
+    assert doubts_of([*scan[:3], 0 * noise, 0 * noise, noise, noise, *scan[3:]]) == []
+    assert doubts_of([np.hstack([scan[0], bscan]) for bscan in scan[1:]]) == []
+    assert doubts_of(0 * scan) == doubts_of(scan[:1]) == []
+
+
+def test_a_real_raster_has_no_copies_until_it_is_doubled(rasters):
+    for scan in rasters:
+        assert doubts_of(scan) == []
+        (doubt,) = doubts_of([form for bscan in scan for form in (bscan, encoded(bscan, format="JPEG"))])
+        assert f"as b4 and b5 and in {len(scan) - 3} more places" in doubt
