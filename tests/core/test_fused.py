@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import torch
+from monai.networks.nets import UNet
 from torch import nn
 
 from eyebundles.core.fused import Fused, for_inference
@@ -31,18 +32,43 @@ def test_the_copy_for_inference_gives_the_networks_output_in_either_precision(bu
 
 @pytest.mark.parametrize("options", [{"padding": "same"}, {"padding": 1, "padding_mode": "reflect"}])
 def test_other_paddings_keep_their_meaning(options):
-    network, images = nn.Sequential(nn.Conv2d(1, 2, 3, **options)), torch.rand(1, 1, 5, 5)
+    network, images = DrusenNet().eval(), torch.rand(1, 1, 32, 32)
+    network.heads["ilm"] = nn.Conv2d(8, 4, 3, **options)
     torch.testing.assert_close(for_inference(network)(images), network(images))
 
 
-@pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="needs x86")
+def test_a_stock_network_keeps_its_layers_and_draws_no_dropout():
+    network, images = UNet(2, 1, 2, (4, 8), (2,), dropout=0.5), torch.rand(1, 1, 8, 8)
+    layers = list(network.modules())
+    ready = for_inference(network)
+    assert list(ready.modules()) == layers
+    assert ready(images).equal(ready(images))
+
+
+def test_an_exported_network_is_left_alone():
+    exported = torch.export.export(nn.Conv2d(1, 2, 3), (torch.rand(1, 1, 8, 8),)).module()
+    assert for_inference(exported) is exported
+
+
+def test_anothers_part_inside_our_network_keeps_its_layers():
+    class ReadsItsWeights(nn.Sequential):
+        def forward(self, features):
+            return torch.conv2d(features, self[0].weight)
+
+    network, images = DrusenNet().eval(), torch.rand(1, 1, 32, 32)
+    network.heads["ilm"] = ReadsItsWeights(nn.Conv2d(8, 4, 1))
+    torch.testing.assert_close(for_inference(network)(images), network(images))
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs x86")
 def test_a_processor_without_bfloat16_gets_float32_and_can_still_ask_for_it():
     code = """
 import torch
-from eyebundles.core.fused import for_inference
+from eyebundles.core.fused import Fused, for_inference
 from eyebundles.core.runtime import run_network
-network = for_inference(torch.nn.Sequential(torch.nn.Conv2d(1, 2, 3), torch.nn.Linear(6, 4)))
-images = torch.rand(1, 1, 8, 8)
+from eyebundles.fundus.networks.convnext import Block
+network, images = for_inference(Block(4, 0)), torch.rand(1, 4, 8, 8)
+assert isinstance(network.conv_dw, Fused) and isinstance(network.fc1, Fused)
 exact, auto, reduced = (run_network(network, images, name) for name in ("float32", "auto", "bfloat16"))
 assert auto.equal(exact) and 0 < (reduced - exact).abs().max() < 0.02
 """

@@ -1,37 +1,53 @@
 """Layers for inference on x86, where oneDNN applies the activation in the same pass and the weights are converted once.
 
-They call the operators that `torch.compile` would choose, without its compiling or its need for a C++ compiler.
-In float32, torch's plain layers go through MKL, which is much slower on AMD processors.
+Unlike `torch.compile`, they need no compiler and no time to start. In float32, torch's plain layers go through MKL,
+in which the shipped ConvNeXt encoder takes 1.9 times as long on an AMD processor.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from eyebundles.core.layers import ConvBlock, GeluLinear, fold_norms
+from eyebundles.core.private_names import onednn_operators, onednn_takes_bfloat16
 
 NO_ACTIVATION, RELU, GELU = ("none", (), ""), ("relu", (), ""), ("gelu", (), "none")  # name, scalars, approximation
 TYPICAL_ROWS = 576  # of a linear layer's input; a hint for packing its weights
 
 
 def for_inference(network: nn.Module) -> nn.Module:
-    """An evaluation-only copy with its normalisation folded and, on x86, its layers fused."""
+    """An evaluation-only copy of one of our networks, with its normalisation folded and, on x86, its layers fused.
+
+    Any other network is returned itself, in evaluation mode: its code may read its layers' weights directly.
+    """
+    if not (_is_ours(network) and any(_our_layers(network))):
+        with suppress(NotImplementedError):  # a `torch.export` module has only one mode
+            network.eval()
+        return network
     folded = fold_norms(network).requires_grad_(False)
-    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
-        _fuse_children(folded)
-    return folded
-
-
-def _fuse_children(parent: nn.Module) -> None:
-    for name, child in parent.named_children():
+    for parent, name, child in list(_our_layers(folded)) if onednn_operators() else ():
         layer = child[0] if isinstance(child, ConvBlock) else child
-        if type(layer) not in (nn.Conv2d, nn.Linear, GeluLinear):
-            _fuse_children(child)
-        elif layer.get_parameter("weight").is_cpu and _pads_with_zeros(layer):
+        if layer.get_parameter("weight").is_cpu and _pads_with_zeros(layer):
             has_relu = isinstance(child, ConvBlock) and isinstance(child[-1], nn.ReLU)
             activation = RELU if has_relu else GELU if type(layer) is GeluLinear else NO_ACTIVATION
             setattr(parent, name, Fused(layer, activation))
+    return folded
+
+
+def _is_ours(module: nn.Module) -> bool:
+    return type(module).__module__.startswith("eyebundles.")
+
+
+def _our_layers(parent: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Module]]:
+    """Each convolution and linear layer that only our code calls, after its parent and its name there."""
+    for name, child in parent.named_children():
+        if type(child) in (ConvBlock, nn.Conv2d, nn.Linear, GeluLinear):
+            yield parent, name, child
+        elif _is_ours(child) or type(child) in (nn.Sequential, nn.ModuleList, nn.ModuleDict):
+            yield from _our_layers(child)
 
 
 def _pads_with_zeros(layer: nn.Module) -> bool:
@@ -45,7 +61,8 @@ class Fused(nn.Module):
         super().__init__()
         self.layer = layer
         self.activation = activation
-        self.has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()  # else it refuses that type
+        self.operators: Any = onednn_operators()
+        self.has_bfloat16 = onednn_takes_bfloat16()
         self.converted: dict[torch.dtype, tuple[Tensor, Tensor | None]] = {}
 
     def forward(self, features: Tensor) -> Tensor:
@@ -56,13 +73,13 @@ class Fused(nn.Module):
         layer = self.layer
         weights = self.converted.get(dtype) or self.converted.setdefault(dtype, self._convert(dtype))
         if isinstance(layer, nn.Linear):
-            return torch.ops.mkldnn._linear_pointwise.default(features.to(dtype), *weights, *self.activation)
+            return self.operators.multiply(features.to(dtype), *weights, *self.activation)
         features = features.to(dtype).contiguous(memory_format=torch.channels_last)
         geometry = layer.padding, layer.stride, layer.dilation, layer.groups
-        return torch.ops.mkldnn._convolution_pointwise.default(features, *weights, *geometry, *self.activation)
+        return self.operators.convolve(features, *weights, *geometry, *self.activation)
 
     def _convert(self, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
         weight, bias = self.layer.weight.to(dtype), self.layer.bias
         if isinstance(self.layer, nn.Linear):
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+            weight = self.operators.pack_for_multiply(weight, TYPICAL_ROWS)
         return weight, None if bias is None else bias.to(dtype)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from eyebundles.core.errors import InputError, reading
+from eyebundles.core.private_names import has_native_bfloat16
 from eyebundles.core.settings import check_precision
 
 
@@ -44,14 +45,6 @@ def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
 def beside(tensor: Tensor, values: object) -> Tensor:
     """Numbers from the host, in the type and on the device of `tensor`."""
     return to_device(torch.as_tensor(values, dtype=tensor.dtype), tensor.device)
-
-
-def has_native_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return (
-        device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
 
 
 def used_precision(precision: str, device: torch.device) -> str:

@@ -6,9 +6,10 @@ from itertools import batched
 from typing import Any
 
 import torch
-from monai.data import CacheDataset, DataLoader, Dataset
+from monai.data import DataLoader, Dataset
 
 from eyebundles.core.case import Case
+from eyebundles.core.private_names import cached_items
 
 BLOCKS = 32  # a starting worker can be handed about 250 file descriptors, and each block of shared memory takes one
 
@@ -21,7 +22,8 @@ class SharedMemoryLoader(DataLoader):
 
     def __init__(self, dataset: Dataset, num_workers: int = 0, **options: Any) -> None:
         if num_workers:
-            _share_images(dataset._cache if isinstance(dataset, CacheDataset) else dataset.data)
+            cases = cached_items(dataset) or dataset.data
+            _share_images([case for case in cases if isinstance(case.get("image"), torch.Tensor)])
         super().__init__(dataset, num_workers, persistent_workers=num_workers > 0, **options)
 
 

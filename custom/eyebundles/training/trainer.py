@@ -1,11 +1,11 @@
 """An Ignite trainer for losses that come one per task."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
-import torch._functorch.config
-from ignite.engine import Events
+from ignite.engine import Engine, Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from eyebundles.core.distributed import joined, mean_gradients, require_joined, share, world_size
 from eyebundles.core.errors import InputError
 from eyebundles.core.memory import keeping_freed_memory
+from eyebundles.core.private_names import keeping_compiled_activations
 from eyebundles.core.runtime import run_network, to_device
 from eyebundles.core.settings import check_switch
 from eyebundles.training.acceleration import tuned_convolutions
@@ -47,22 +48,19 @@ class MultiTaskTrainer(SupervisedTrainer):
     ) -> None:
         check_switch("compile", compiled)
         require_joined()
-        super().__init__(decollate=False, **kwargs)
+        super().__init__(decollate=False, iteration_update=self._step, **kwargs)
         self.task_weights = task_weights or {}
         self.epoch_losses: dict[str, list[Tensor]] = {}
         self.add_event_handler(Events.STARTED, share, self.network)
-        self.forward: Any = torch.compile(self.network) if compiled and world_size() == 1 else self.network
+        compiled = compiled and world_size() == 1 and keeping_compiled_activations() is not None
+        self.forward: Any = torch.compile(self.network) if compiled else self.network
 
     def run(self) -> None:  # type: ignore[override]
-        # A compiled backward pass may reuse the saved activations' memory, which the next task still needs.
-        with (
-            keeping_freed_memory(any_size=True),
-            torch._functorch.config.patch(donated_buffer=False),
-        ):
+        with keeping_freed_memory(any_size=True), keeping_compiled_activations() or nullcontext():
             super().run()
 
     @tuned_convolutions()  # not for validation, whose new threads would time them again each epoch
-    def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, Tensor]) -> dict[str, Any]:
+    def _step(self, engine: Engine, batchdata: dict[str, Tensor]) -> dict[str, Any]:
         batch = {key: torch.as_tensor(value) for key, value in batchdata.items()}
         batch["image"] = to_device(batch["image"], self.state.device)
         self.network.train()
