@@ -2,7 +2,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from monai.bundle import ckpt_export, onnx_export
+from monai.bundle import onnx_export
 
 from eyebundles.core.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
 from eyebundles.oct.inference.grid import prepare_bscan
@@ -41,13 +41,6 @@ def test_torch_export_gives_every_head_for_any_batch(tmp_path, exporting):
     torch.export.save(program, tmp_path / "model.pt2")
     loaded = torch.export.load(tmp_path / "model.pt2").module()
     torch.testing.assert_close(loaded(images[[0, 1, 0]]), expected[[0, 1, 0]], rtol=0, atol=1e-3)
-
-
-@pytest.mark.filterwarnings("ignore:`torch.jit.* is not supported:FutureWarning")
-def test_torchscript_gives_every_head(tmp_path, exporting):
-    arguments, _, images, expected = exporting
-    ckpt_export(filepath=str(tmp_path / "model.ts"), **arguments)
-    torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(images), expected, rtol=0, atol=1e-3)
 
 
 def test_onnx_runtime_gives_every_head(tmp_path, exporting):

@@ -20,7 +20,16 @@ class ConvBlock(nn.Sequential):
 
 class GeluLinear(nn.Linear):
     def forward(self, features: Tensor) -> Tensor:
-        return F.gelu(F.linear(features, self.weight, self.bias))
+        return F.gelu(super().forward(features))
+
+
+class ChannelNorm(nn.LayerNorm):
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, eps=1e-6)
+
+    def forward(self, features: Tensor) -> Tensor:
+        last = features.permute(0, 2, 3, 1).float()  # with few channels, the bfloat16 kernel takes thrice as long
+        return super().forward(last).to(features.dtype).permute(0, 3, 1, 2)
 
 
 def fold_norms(network: nn.Module) -> nn.Module:

@@ -1,9 +1,12 @@
 import math
+import sys
 
 import pytest
 import torch
 
+from eyebundles.core.errors import InputError
 from eyebundles.fundus.inference.inferer import TwoLookInferer
+from eyebundles.fundus.networks.choice import compact_network
 from eyebundles.fundus.networks.convnext import ConvNeXtNet
 from eyebundles.fundus.networks.resnet import ResNetNet
 from eyebundles.fundus.paper.network import AngiogramNet, PaperNet
@@ -63,6 +66,14 @@ def test_the_optimizers_groups_hold_every_parameter_once(kind):
     network = kind()
     grouped = [id(weight) for group in network.parameter_groups() for weight in group["params"]]
     assert sorted(grouped) == sorted(map(id, network.parameters()))
+
+
+def test_only_other_encoders_than_ours_need_timm(monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    for name in ("convnext_atto", "resnet18"):
+        assert compact_network(name).encoder_name == name
+    with pytest.raises(InputError, match="`timm` extra"):
+        compact_network("resnet50")
 
 
 def test_the_papers_loss_is_plain_cross_entropy():

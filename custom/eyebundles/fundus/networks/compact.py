@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -20,14 +20,14 @@ def standardise(views: Tensor) -> Tensor:
 
 
 class CompactNet(nn.Module, ABC):
-    """Hervella et al.'s design on an ImageNet encoder, held in `stem` and `stages`. Takes RGB in 0..1."""
+    """Hervella et al.'s design on an ImageNet encoder. Takes RGB in 0..1."""
 
-    if TYPE_CHECKING:  # TorchScript cannot compile these annotations
-        stem: nn.Module
-        stages: nn.ModuleList
+    stem: nn.Module  # the encoder's first layers
+    stages: nn.ModuleList  # the rest of an encoder of our own
+    encoder_name: str  # for `compact_network`
     view_px: int  # the side of the views that it is made for
     disc_diameters: float  # the span of its close-up
-    timm_model: str
+    timm_model: str | None  # its encoder's ImageNet weights on the hub
     timm_names: dict[str, str]  # replacements that turn its encoder's names into timm's
 
     @abstractmethod
@@ -46,12 +46,14 @@ class CompactNet(nn.Module, ABC):
         from huggingface_hub import hf_hub_download  # the `train` extra
         from safetensors.torch import load_file
 
-        source = self.timm_model if source is True else str(source)
+        if source is True and not self.timm_model:
+            raise InputError(f"timm has no weights for {self.encoder_name}; give --encoder_weights a file, or False")
+        source = str(self.timm_model if source is True else source)
         timm = load_file(source if Path(source).is_file() else hf_hub_download(source, "model.safetensors"))
         for name, tensor in self.state_dict().items():
-            if name.startswith(("stem.", "stages.")):
+            if name.startswith(("stem.", "stages.", "encoder.")):
                 for ours, theirs in self.timm_names.items():
                     name = name.replace(ours, theirs)
                 if name not in timm or timm[name].numel() != tensor.numel():
-                    raise InputError(f"not an encoder like {self.timm_model}; name its kind with --encoder", source)
+                    raise InputError(f"not an encoder like {self.encoder_name}; name its kind with --encoder", source)
                 tensor.copy_(timm[name].reshape(tensor.shape))

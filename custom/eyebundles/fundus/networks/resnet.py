@@ -1,4 +1,7 @@
-"""A compact network on the first three stages of a ResNet-18: the one in weights of format version 1."""
+"""A compact network on the first three stages of a ResNet-18: the one in weights of format version 1.
+
+The encoder is ours because timm's takes 1.1 times as long, even fused, and adds 0.8 s to each start.
+"""
 
 import itertools
 from typing import Any
@@ -29,6 +32,7 @@ class ResNetNet(CompactNet):
 
     view_px = 160
     disc_diameters = 2.2
+    encoder_name = "resnet18"
     timm_model = "timm/resnet18.a1_in1k"
     timm_names = {  # noqa: RUF012
         "stem.0.0": "conv1",
