@@ -1,9 +1,11 @@
 import pytest
 import torch
 from ignite.engine import Engine, Events
+from monai.data import DataLoader, Dataset
+from monai.engines import SupervisedEvaluator
 
 from eyebundles.training.optimizer import MultiAdaptiveAdam
-from eyebundles.training.schedules import ScheduleHandler, TaskPlateau
+from eyebundles.training.schedules import ScheduleHandler, TaskPlateau, Validation
 
 
 def follow(optimizer, losses, **settings):
@@ -43,3 +45,12 @@ def test_one_rate_follows_the_weighted_sum(weights, drop):
     (rates,) = follow(torch.optim.Adam(weight(), 1e-5), two_tasks, patience=10, stop_patience=20, task_weights=weights)
     assert rates.index(-6) + 1 == drop
     assert rates.index(-7) + 1 == drop + 10
+
+
+def test_a_stock_evaluator_validates_at_each_interval_and_after_the_last_epoch():
+    validator = SupervisedEvaluator("cpu", DataLoader(Dataset([{"image": torch.ones(1)}])), torch.nn.Identity())
+    trainer, validated = Engine(lambda *_: None), []
+    validator.add_event_handler(Events.COMPLETED, lambda: validated.append(trainer.state.epoch))
+    Validation(validator, 2).attach(trainer)
+    trainer.run([0], max_epochs=5)
+    assert validated == [2, 4, 5]

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ignite.engine import Engine, Events
+from monai.engines import Evaluator
+from monai.handlers import LrScheduleHandler
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LinearLR, LRScheduler
 
 from eyebundles.core.errors import InputError
-from eyebundles.study.engine import CaseEvaluator
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 class Validation:
     """Validates every `interval` epochs and, unlike MONAI's `ValidationHandler`, after the last."""
 
-    def __init__(self, validator: CaseEvaluator, interval: int) -> None:
+    def __init__(self, validator: Evaluator, interval: int) -> None:
         self.validator = validator
         self.interval = interval
 
@@ -28,7 +29,8 @@ class Validation:
 
     def _read_all(self) -> None:
         """An unreadable file should stop the run now, not epochs later."""
-        dataset = self.validator.dataset
+        reader: Any = self.validator if hasattr(self.validator, "dataset") else self.validator.data_loader
+        dataset = reader.dataset
         for index in range(len(dataset)):
             dataset[index]
 
@@ -98,7 +100,8 @@ class TaskPlateau:
 class LinearDecay:
     """Takes an equal step off the rate after each epoch, which would reach 0 after `epochs`.
 
-    From `min_epochs` on, stops once the validation `loss` has not gained for `patience` epochs.
+    From `min_epochs` on, stops once the validation `loss` has not gained for `patience` epochs. Ignite's
+    `EarlyStopping` leaves no mark in the trainer's checkpoint, so resuming a stopped run would train on.
     """
 
     def __init__(self, optimizer: Optimizer, validator: Engine, epochs: int, min_epochs: int, patience: int) -> None:
@@ -126,14 +129,12 @@ class LinearDecay:
         self.rates.load_state_dict(state["rates"])
 
 
-class ScheduleHandler:
+class ScheduleHandler(LrScheduleHandler):
     """Steps a torch scheduler after each iteration, or one of ours after each epoch."""
 
     def __init__(self, schedule: LRScheduler | TaskPlateau | LinearDecay) -> None:
-        self.schedule = schedule
-
-    def attach(self, engine: Engine) -> None:
-        if isinstance(schedule := self.schedule, TaskPlateau | LinearDecay):
-            engine.add_event_handler(Events.EPOCH_COMPLETED, schedule.step)
+        stepped: Any = schedule  # MONAI's annotation admits none of them
+        if isinstance(schedule, TaskPlateau | LinearDecay):
+            super().__init__(stepped, print_lr=False, step_transform=lambda trainer: trainer)
         else:
-            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: schedule.step())
+            super().__init__(stepped, print_lr=False, epoch_level=False)

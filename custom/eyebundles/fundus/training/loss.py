@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from monai.losses import DiceLoss
 from torch import Tensor, nn
 
 from eyebundles.core.runtime import to_device
@@ -22,13 +23,13 @@ class GlaucomaLoss(nn.Module):
     """Cross-entropy for both `tasks`; the paper has neither `dice` nor `label_smoothing` of the diagnosis.
 
     `label` holds each pixel's share of disc and of cup. Where the cup is not drawn, rim and cup count as one
-    class, which MONAI's losses cannot express.
+    class, which torch's and MONAI's cross-entropy cannot express.
     """
 
     def __init__(self, label_smoothing: float = 0.04, *, dice: bool = True, tasks: Sequence[str] = TASKS) -> None:
         super().__init__()
         self.label_smoothing = label_smoothing
-        self.dice = dice
+        self.dice = DiceLoss(squared_pred=True, smooth_nr=20, smooth_dr=20, reduction="none") if dice else None
         self.tasks = tasks
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
@@ -60,11 +61,7 @@ class GlaucomaLoss(nn.Module):
         disc, cup = label.unbind(1)
         inside = torch.where(has_cup[:, None, None], (disc - cup) * log_rim + cup * log_cup, disc * log_disc)
         cross_entropy = -((1 - disc) * log_background + inside).mean()
-        if not self.dice:
+        if self.dice is None:
             return cross_entropy
-
-        def dice_loss(log_probability: Tensor, truth: Tensor) -> Tensor:
-            probability = log_probability.exp()
-            return (probability - truth).square().sum((1, 2)) / ((probability**2 + truth**2).sum((1, 2)) + 20)
-
-        return cross_entropy + (dice_loss(log_disc, disc) + has_cup * dice_loss(log_cup, cup)).mean()
+        disc_loss, cup_loss = self.dice(torch.stack([log_disc, log_cup], 1).exp(), label).flatten(1).unbind(1)
+        return cross_entropy + (disc_loss + has_cup * cup_loss).mean()

@@ -1,6 +1,7 @@
 """One loss for each decoder. Unlabelled surfaces and columns are left out."""
 
 import torch
+from monai.losses import DiceLoss
 from torch import Tensor, nn
 
 from eyebundles.core.runtime import to_device
@@ -11,12 +12,14 @@ class DrusenLoss(nn.Module):
     """Cross-entropy down each column for a surface, and Dice for the region between the RPE and BM, with fluid.
 
     A surface's target is a Gaussian of `sigma_px` around its row, or the absent row if it lies outside the patch.
+    Torch's `cross_entropy` takes no `ignore_index` with such soft targets.
     """
 
     def __init__(self, sigma_px: float = 0.8, region_weight: float = 2.0) -> None:
         super().__init__()
         self.sigma_px = sigma_px
         self.region_weight = region_weight
+        self.dice = DiceLoss(squared_pred=True, smooth_nr=1, smooth_dr=1, batch=True)
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:
         output, lines = output.contiguous(), to_device(batch["label"], output.device)
@@ -46,4 +49,4 @@ class DrusenLoss(nn.Module):
         cover = torch.minimum(bm[:, None], rows + 0.5) - torch.maximum(rpe[:, None], rows - 0.5)
         truth = (cover.nan_to_num(0).clamp(min=0) + fluid).clamp(max=1) * labelled[:, None]
         probability = logits.sigmoid() * labelled[:, None]
-        return self.region_weight * (probability - truth).square().sum() / ((probability**2 + truth**2).sum() + 1)
+        return self.region_weight * self.dice(probability[:, None], truth[:, None])
