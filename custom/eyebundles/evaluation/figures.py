@@ -32,7 +32,10 @@ def draw_roc(path: Path, curves: Mapping[str, list[np.ndarray]]) -> None:
 
 
 def precision_recall(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From the counts of negatives and positives in bins of rising probability, strictest threshold first."""
+    """From the counts of negatives and positives in bins of rising probability, strictest threshold first.
+
+    Counts, unlike the scores that scikit-learn sorts, take no more memory for a billion pixels than for a thousand.
+    """
     false, true = counts[:, ::-1].cumsum(1)
     reached = false + true > 0
     return true[reached] / (true + false)[reached], true[reached] / true[-1]
