@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from eyebundles.core.bundle import BUNDLES, bundle_root
+import eyebundles
+from eyebundles.core.bundle import BUNDLES, bundle_root, import_monai
 from eyebundles.core.errors import OUT_OF_MEMORY, SOME_FAILED, InputError, memory_ran_out
+from eyebundles.core.memory import claim_process
 from eyebundles.core.settings import PRECISIONS
-from eyebundles.study import api
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -59,7 +60,12 @@ def build_parser() -> argparse.ArgumentParser:
     measure.add_argument("run", metavar="RUN", help="the output folder of a finished run")
     measure.add_argument("-o", "--output", required=True, metavar="OUT", help="another folder, for the results")
     measure.add_argument(
-        "--corrections", nargs="+", default=(), metavar="PATH", help="files, folders or lists, unless corrected in RUN"
+        "--corrections",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="files, folders or lists, unless corrected in RUN",
     )
     measure.add_argument("--no-overlays", dest="overlays", action="store_false", help="write no pictures")
     measure.add_argument("--no-progress", dest="progress", action="store_false", help="show no progress bar")
@@ -87,13 +93,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _analyse(command: str, options: dict[str, Any]) -> dict[str, str]:
-    results: Sequence[api.Result]
+    import_monai()
     if command == "demo":
         from eyebundles.demo import run_demo  # slow to import, as are the tools below
 
         results = run_demo(**options)
     else:
-        results = getattr(api, command)(**options)
+        results = getattr(eyebundles, command)(**options)
     return {str(result.source): result.message for result in results if result.status == "failed"}
 
 
@@ -133,6 +139,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.getLogger("ignite").setLevel(logging.CRITICAL)  # it would repeat each error twice
     if arguments is None:  # the process is our own, so its exit need not search it for garbage
         atexit.register(gc.freeze)
+        claim_process()
     try:
         failures = (tool(**options) or {}) if tool else _analyse(command, options)
     except (InputError, OSError) as error:

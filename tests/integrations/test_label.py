@@ -24,7 +24,7 @@ from PIL import Image, ImageFilter
 import eyebundles
 from eyebundles.core.bundle import BUNDLES, bundle_root
 from eyebundles.oct.phantom import make_phantom
-from eyebundles.study.record import file_digest
+from eyebundles.core.digests import file_digest
 from helpers import drawn_eye, free_port
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"

@@ -16,7 +16,7 @@ import eyebundles
 from eyebundles.cli import main
 from eyebundles.core.bundle import GLAUCOMA, bundle_root, run_configs
 from eyebundles.study import code
-from eyebundles.study.record import file_digest
+from eyebundles.core.digests import file_digest
 from helpers import drawn_eye, read_table
 
 WEIGHTS = bundle_root(GLAUCOMA) / "models/model.pt"

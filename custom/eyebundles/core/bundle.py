@@ -33,8 +33,8 @@ def import_monai() -> None:
         gc.enable()
 
 
-def run_configs(name: str | Path, *configs: str, **settings: Any) -> Any:
-    """Run configs of a bundle, given by name or folder, and return MONAI's parser with the built parts.
+def run_configs(name: str | Path, *configs: str | Path, **settings: Any) -> Any:
+    """Run configs, by name or path, of a bundle, by name or folder, and return MONAI's parser with the built parts.
 
     Give paths as `Path`: MONAI evaluates a string that starts with `$`, `@` or `%`. Unlike `monai.bundle.run`,
     this refuses a nested setting that the configs lack, leaves logging alone and raises an InputError unwrapped.
@@ -44,11 +44,13 @@ def run_configs(name: str | Path, *configs: str, **settings: Any) -> Any:
 
     root = name if isinstance(name, Path) else bundle_root(name)
     parser = ConfigParser()
-    parser.read_config([root / "configs" / f"{config}.json" for config in configs])
+    parser.read_config([part if isinstance(part, Path) else root / "configs" / f"{part}.json" for part in configs])
     parser.read_meta(root / "configs" / "metadata.json")
-    if unknown := next((key for key in settings if key not in parser), None):
+    if unknown := next((key for key in settings if key.removeprefix("+") not in parser), None):
         raise unknown_setting(unknown, parser.get())
-    parser.update({"bundle_root": root, **settings})
+    parser["bundle_root"] = root
+    for key, value in settings.items():
+        parser[key.removeprefix("+")] = parser[key[1:]] + value if key.startswith("+") else value
     try:
         for stage in ("initialize", "run"):
             for index in range(len(parser.get(stage, []))):

@@ -1,37 +1,59 @@
-"""The dictionary that carries one input through a pipeline.
+"""The dictionary that carries one input through MONAI's transforms.
 
 | key | holds |
 | --- | --- |
-| `source` | the input's path |
-| `image` | first the path, then the tensor that the inferer takes |
-| `pred` | first the inferer's output, then the mask or surfaces on the input's own grid |
-| `result` | measures by column name, as Python values; None where one could not be measured |
-| `notes`, `doubts` | messages for the user; any doubt makes the status `review` |
-| `uncertainty` | of the outlines, for choosing what to label next; it compares only within a bundle |
-| `failure` | why there is no result; makes the status `failed` |
-| `fingerprint` | how the input is known again; see `study/resuming.py` |
-| `stored` | the journal's entry, if an earlier run's result still holds |
-| `entry` | its entry for the journal, once its files are written |
-| `automatic` | under `measure`, the entry that is corrected |
-| `corrections`, `corrected_values`, `unused` | a grader's files by kind; names of values; doubts about the rest |
-| `listed` | what was read from its row in a list, which is also in the case itself |
-| `own_columns` | the cells of its row in a list, by the names that the user typed |
+| `source` | the input's path, if it has one |
+| `image` | first the path or array, then a channel-first `MetaTensor` in 0..1 |
+| `input` | the Photograph or Scan as it was read, which no transform changes |
+| `pred` | the inferer's channel-first `MetaTensor` |
+| `outline` | the mask or surfaces on the input's own grid |
+| `result` | the Prediction |
+| `failure` | the Finding that says why there is none |
+
+A list's row adds its columns, such as `side` and `patient`. Training adds `label`, and a study its own bookkeeping.
 """
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from eyebundles.core.errors import OUT_OF_MEMORY, InputError, memory_ran_out, root_cause
+from eyebundles.core.findings import Finding, Status, failure, status_of
+
+logger = logging.getLogger(__name__)
 
 Case = dict[str, Any]
 
 
 def is_pending(case: Case) -> bool:
+    """A study marks as `stored` each case whose earlier result still holds."""
     return "failure" not in case and "stored" not in case
 
 
-def status_of(case: Case) -> str:
+def remarks_of(case: Case) -> tuple[Finding, ...]:
     if "failure" in case:
-        return "failed"
-    return "review" if case.get("doubts") else "ok"
+        return (case["failure"],)
+    return case["result"].remarks if "result" in case else ()
 
 
-def message_of(case: Case) -> str:
-    return case.get("failure") or "; ".join(dict.fromkeys([*case.get("doubts", ()), *case.get("notes", ())]))
+def case_status(case: Case) -> Status:
+    return status_of(remarks_of(case))
+
+
+@contextmanager
+def recording_failure(case: Case, passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Store the reason for an error in the case instead of raising it, unless it is one of `passing`."""
+    try:
+        yield
+    except passing:
+        raise
+    except Exception as error:
+        cause = root_cause(error)
+        if memory_ran_out(error):
+            case["failure"] = failure("out_of_memory", OUT_OF_MEMORY)
+        elif isinstance(cause, InputError):
+            case["failure"] = failure(cause.code, cause.reason)
+        else:
+            logger.exception("Unexpected error on %s", case.get("source"))
+            case["failure"] = failure("unexpected_error", f"unexpected error: {type(cause).__name__}: {cause}")

@@ -2,13 +2,13 @@
 
 import json
 import logging
-import traceback
 from collections import defaultdict
 from typing import Any
 
-from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, ReferenceResolver
+from monai.bundle import ConfigComponent, ConfigExpression, ReferenceResolver
 
 from eyebundles.core.bundle import bundle_root
+from eyebundles.core.parser import running_parser
 from eyebundles.core.settings import unknown_setting
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ def check_settings(bundle: str) -> None:
 
     A name that starts with an underscore is free.
     """
-    config, shipped = _config_being_run(), _shipped_values(bundle)
+    config, shipped = running_parser().get(), _shipped_values(bundle)
     refers_to = {name: _references(name, entry) for name, entry in config.items()}
     used, waiting = {"bundle_root"}, set(STAGES)
     while waiting:
@@ -34,12 +34,6 @@ def check_settings(bundle: str) -> None:
             raise unknown_setting(name, shipped.keys() & config.keys())
         if not isinstance(config[name], dict):  # a section that the run does not enter
             logger.warning("The setting %s has no effect on this run", name)
-
-
-def _config_being_run() -> dict[str, Any]:
-    """With its overrides. MONAI hands a component no way to its parser, which is therefore sought among the callers."""
-    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
-    return next(caller for caller in callers if isinstance(caller, ConfigParser)).get()
 
 
 def _shipped_values(bundle: str) -> dict[str, list[Any]]:
@@ -56,7 +50,7 @@ def _references(name: str, entry: Any) -> set[str]:
 
 
 def _is_part(entry: Any) -> bool:
-    """Parts and expressions may serve another `run_id`, or MONAI Label."""
+    """Parts, imports and lists of steps may serve another `run_id`, or MONAI Label."""
     if isinstance(entry, list):
-        return any(map(_is_part, entry))
-    return ConfigComponent.is_instantiable(entry) or ConfigExpression.is_expression(entry)
+        return any(_is_part(item) or str(item).startswith(("$", "@")) for item in entry)
+    return ConfigComponent.is_instantiable(entry) or ConfigExpression.is_import_statement(entry)

@@ -1,7 +1,6 @@
 """Several processes, started by torchrun, as one. Everything here does nothing special in a single process."""
 
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import ignite.distributed as idist
@@ -66,20 +65,9 @@ def joined(batch: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-class ShardedBatches:
-    """Deals consecutive batches out to the ranks. Unlike `DistributedSampler`, it pads with empty ones, not repeats."""
-
-    def __init__(self, cases: int, batch_size: int) -> None:
-        self.cases = cases
-        self.batch_size = batch_size
-
-    def __len__(self) -> int:
-        return -(-self.cases // (self.batch_size * world_size()))
-
-    def __iter__(self) -> Iterator[list[int]]:
-        for turn in range(len(self)):
-            start = (turn * world_size() + rank()) * self.batch_size
-            yield list(range(self.cases)[start : start + self.batch_size])
+def own_share(batches: list[list[int]]) -> list[list[int]]:
+    """Deals the batches out to the ranks. Unlike `DistributedSampler`, it pads with empty ones, not repeats."""
+    return (batches + [[]] * (-len(batches) % world_size()))[rank() :: world_size()]
 
 
 class _SumOfRanks(torch.autograd.Function):

@@ -18,12 +18,19 @@ ALLOCATION_FAILED = re.compile(
 
 
 class InputError(ValueError):
-    """A file or setting cannot be used. `reason` says why in a user's words; `place` says where."""
+    """A file or setting cannot be used. `reason` says why in a user's words; `place` says where.
 
-    def __init__(self, reason: str, place: object = None) -> None:
+    Where it costs one input its result, `code` is that of the finding.
+
+    >>> print(InputError("has no rows", "eyes.csv"))
+    eyes.csv: has no rows
+    """
+
+    def __init__(self, reason: str, place: object = None, *, code: str = "bad_input") -> None:
         super().__init__(reason)
         self.reason = reason
         self.place = place
+        self.code = code
 
     def __str__(self) -> str:
         return self.reason if self.place is None else f"{self.place}: {self.reason}"
@@ -39,7 +46,9 @@ def reading(place: object) -> Iterator[None]:
         raise
     except Exception as error:  # decoders raise many types for damaged files
         detail = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(OUT_OF_MEMORY if memory_ran_out(error) else f"cannot be read: {detail}", place) from error
+        raise InputError(
+            OUT_OF_MEMORY if memory_ran_out(error) else f"cannot be read: {detail}", place, code="unreadable"
+        ) from error
 
 
 def memory_ran_out(error: BaseException | None) -> bool:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -16,11 +17,25 @@ SETTINGS = {
     M_MMAP_MAX: (0, 65536),
 }
 _lock, _runs = threading.Lock(), Counter[int]()  # that need each parameter
+_claimed = threading.Event()
+
+
+def claim_process() -> None:
+    """For a command line to call."""
+    _claimed.set()
+
+
+def _is_our_process() -> bool:
+    program = getattr(sys.modules["__main__"], "__spec__", None)
+    return _claimed.is_set() or getattr(program, "name", None) == "monai.bundle.__main__"
 
 
 @contextmanager
 def keeping_freed_memory(*, any_size: bool = False) -> Iterator[None]:
-    """Keeps blocks up to 32 MB, or of `any_size`, until the last run ends. With another C library it does nothing."""
+    """Keeps blocks up to 32 MB, or of `any_size`, until the last run ends.
+
+    That cannot be wholly undone, so it is done only in a process that is ours. With another C library, nothing is.
+    """
     parameters = [parameter for parameter in SETTINGS if any_size or parameter != M_MMAP_MAX]
     _count_runs(parameters, +1)
     try:
@@ -30,7 +45,7 @@ def keeping_freed_memory(*, any_size: bool = False) -> Iterator[None]:
 
 
 def _count_runs(parameters: list[int], change: int) -> None:
-    if platform.libc_ver()[0] != "glibc":
+    if not _is_our_process() or platform.libc_ver()[0] != "glibc":
         return
     with _lock:
         libc = ctypes.CDLL(None)

@@ -1,12 +1,11 @@
-"""Getting a network ready to run: its weights, device and precision."""
+"""Getting a network ready to run: its device and precision."""
 
-import pickle
-from pathlib import Path
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
-from eyebundles.core.errors import InputError, reading
+from eyebundles.core.errors import InputError
 from eyebundles.core.private_names import has_native_bfloat16
 from eyebundles.core.settings import check_precision
 
@@ -15,7 +14,7 @@ def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def checked_device(name: str) -> torch.device:
+def checked_device(name: torch.device | str) -> torch.device:
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
@@ -28,7 +27,7 @@ def place(network: nn.Module, device: torch.device | str) -> nn.Module:
 
 
 def device_of(network: nn.Module) -> torch.device:
-    return next(network.parameters()).device
+    return next(chain(network.parameters(), network.buffers())).device
 
 
 def is_cuda(device: torch.device | str) -> bool:
@@ -61,23 +60,3 @@ def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:
     reduced = used_precision(precision, device) == "bfloat16"
     with torch.autocast(device.type, dtype=torch.bfloat16, enabled=reduced):
         return network(to_device(batch, device)).float()
-
-
-def read_weights(path: str | Path) -> dict[str, Tensor]:
-    """The network's weights in a `model.pt` or a `checkpoint.pt`."""
-    with reading(path):
-        try:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:  # torch's message advises loading it unsafely
-            raise InputError("not a file of weights") from error
-        if not isinstance(content, dict):
-            raise InputError("not a file of weights")
-    return content.get("network", content)
-
-
-def load_weights(network: nn.Module, path: str | Path) -> None:
-    """Load weights strictly. MONAI's `CheckpointLoader` does the same, but a mismatch ends in a key dump."""
-    try:
-        network.load_state_dict(read_weights(path), strict=True)
-    except RuntimeError as error:
-        raise InputError(f"these are not weights of this bundle's {type(network).__name__}", path) from error

@@ -7,7 +7,7 @@ from typing import Any
 from ignite.engine import Engine
 from ignite.metrics import Metric
 
-from eyebundles.core.case import Case, status_of
+from eyebundles.core.case import Case, case_status
 
 
 class CaseMetric(Metric):
@@ -41,4 +41,4 @@ class StatusShare(CaseMetric):
     """The share of cases with the given status."""
 
     def __init__(self, status: str) -> None:
-        super().__init__(lambda case: (status_of(case) == status, 1), pooled_ratio)
+        super().__init__(lambda case: (case_status(case) == status, 1), pooled_ratio)

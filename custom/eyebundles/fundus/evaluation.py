@@ -25,7 +25,7 @@ def pixel_counts(case: Case) -> dict[str, np.ndarray]:
         return {}
     counts, seen = {}, "failure" not in case
     if seen:
-        look, frame = case["look"], case["frame"]
+        look, frame = case["result"].look, case["input"].frame
         in_photograph, in_square = on_photograph(look.square, frame).overlap(*frame.shape)
         probabilities = dict(zip(("disc", "cup"), region_probabilities(look.logits, look.square, frame), strict=True))
     for name, lowest in labelled_regions(case).items():

@@ -92,13 +92,9 @@ class ValidationLoss(CaseMetric):
 
     def __init__(self, loss: GlaucomaLoss, task: str) -> None:
         def score(case: Case) -> float | None:
-            if (
-                task not in loss.tasks
-                or "look" not in case
-                or ("label" if task == TASKS[0] else "glaucoma") not in case
-            ):
+            if task not in loss.tasks or "failure" in case or ("label" if task == TASKS[0] else "glaucoma") not in case:
                 return None
-            look = case["look"]
+            look = case["result"].look
             if task == "classification":
                 return float(loss.classification(*torch.tensor([look.glaucoma_logit, case["glaucoma"]])))
             label = cut_view(region_shares(case), look.square, look.logits.shape[-1])

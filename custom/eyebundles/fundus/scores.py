@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from eyebundles.core.case import Case, status_of
+from eyebundles.core.case import Case, case_status
 from eyebundles.evaluation import statistics as stats
 from eyebundles.evaluation.tables import Scores, Statistic, agreement, compare, read_cases, require_same_cases
 from eyebundles.fundus.measures.disc import CUP, RIM, vertical_cdr
+from eyebundles.fundus.types import GlaucomaPrediction
 
 REGIONS = {"cup": CUP, "disc": RIM}  # the lowest mask value in each
 
@@ -20,23 +21,23 @@ def labelled_regions(case: Case) -> dict[str, int]:
 
 def predicted_mask(case: Case) -> np.ndarray | None:
     """Empty for a failed photograph, and None from a network that does not segment."""
-    return np.zeros(case["frame"].shape, np.uint8) if "failure" in case else case["pred"]
+    return np.zeros(case["input"].frame.shape, np.uint8) if "failure" in case else case["result"].mask
 
 
 def case_scores(case: Case) -> Scores:
     """A failed photograph has a Dice and a CDR of 0, and the probability that is worst for its diagnosis."""
     if "scores" in case:
         return case["scores"]
-    row: Scores = {"source": case["source"], "patient": case["patient"], "status": status_of(case)}
-    result = case.get("result", {})
+    row: Scores = {"source": case["source"], "patient": case["patient"], "status": case_status(case)}
+    result = case.get("result") or GlaucomaPrediction()
     if "glaucoma" in case:
         row["glaucoma"] = case["glaucoma"]
         if "failure" in case:
             row["probability"] = 1 - case["glaucoma"]
-    if result.get("glaucoma_probability") is not None:
-        row["probability"] = result["glaucoma_probability"]
-    if result.get("refer") is not None:
-        row["refer"] = int(result["refer"])
+    if result.glaucoma_probability is not None:
+        row["probability"] = result.glaucoma_probability
+    if result.refer is not None:
+        row["refer"] = int(result.refer)
     if (mask := predicted_mask(case)) is not None:
         row["cdr"] = vertical_cdr(mask) or 0
         for name, lowest in labelled_regions(case).items():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import Finding
 from eyebundles.core.sides import stated_side
 from eyebundles.io.images import raise_lack_of_memory
 from eyebundles.io.quiet import quietly
@@ -19,7 +20,7 @@ def read_header(path: str | Path) -> Any:
     try:
         return pydicom.dcmread(path, stop_before_pixels=True)
     except pydicom.errors.InvalidDicomError:
-        raise InputError("cannot be read: damaged, or not a DICOM file") from None
+        raise InputError("cannot be read: damaged, or not a DICOM file", code="unreadable") from None
 
 
 def read_pixels(path: str | Path, header: Any) -> np.ndarray:
@@ -31,7 +32,7 @@ def read_pixels(path: str | Path, header: Any) -> np.ndarray:
             raise_lack_of_memory(error, *heard)  # pydicom only logs its decoders' errors
             if isinstance(error, OSError) and error.strerror:
                 raise
-            raise InputError(f"cannot be read: {_why_undecoded(header)}") from None
+            raise InputError(f"cannot be read: {_why_undecoded(header)}", code="unreadable") from None
 
 
 def _why_undecoded(header: Any) -> str:
@@ -62,7 +63,7 @@ def frame_count(header: Any) -> int:
     return int(header.get("NumberOfFrames") or 1)
 
 
-def side_of(header: Any) -> tuple[str | None, tuple[str, ...]]:
+def side_of(header: Any) -> tuple[str | None, tuple[Finding, ...]]:
     """The side, and a doubt in its place if the series, the image and the frames do not agree."""
     fields = [(name, header.get(name)) for name in ("ImageLaterality", "Laterality")]
     frames = [code for codes in stated_values(header, "FrameAnatomy", "FrameLaterality") for code in codes]

@@ -58,7 +58,9 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
         try:
             image = Image.open(path, formats=("JPEG", "PNG", "TIFF", "BMP", "WEBP"))
         except UnidentifiedImageError:
-            raise InputError("cannot be read: damaged, or not a JPEG, PNG, TIFF, BMP or WebP image") from None
+            raise InputError(
+                "cannot be read: damaged, or not a JPEG, PNG, TIFF, BMP or WebP image", code="unreadable"
+            ) from None
         with image:
             check_size(*image.size)
             if image.format == "PNG":  # decoding ignores the checksums

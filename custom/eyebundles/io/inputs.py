@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from eyebundles.core.case import Case
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import failure
 from eyebundles.core.settings import PathLike, check_switch
 from eyebundles.io.images import IMAGE_SUFFIXES, format_suffix
 from eyebundles.io.lists import Row, listed_path, listed_side, typed_rows
@@ -131,7 +132,7 @@ class Inputs:
         try:
             listed |= (read := self.read_row(row)) | {"listed": read}
         except InputError as error:
-            listed["failure"] = f"{line}: {error.reason}"
+            listed["failure"] = failure("bad_row", f"{line}: {error.reason}")
         if not os.path.exists(image):  # noqa: PTH110  # Path.exists raises for a name that is too long
             return [_failed(Path(os.path.normpath(image)), f"{line}: no such file") | listed]
         if not image.is_dir():
@@ -147,7 +148,7 @@ class Inputs:
         try:
             names = sorted((entry.name for entry in folder.iterdir()), key=natural_order)
         except OSError as error:
-            yield _failed(folder, f"the folder cannot be read: {error.strerror}")
+            yield _failed(folder, f"the folder cannot be read: {error.strerror}", "unreadable")
             return
         if OUTPUT_MARKER in names or self._is_output(folder.resolve()):
             self._outputs.append(folder)
@@ -168,18 +169,18 @@ class Inputs:
     def _case(self, path: Path) -> Case:
         if format_suffix(path) in self.suffixes:
             return {"source": path, "image": path}
-        return _failed(path, f"this format is not supported; use {', '.join(self.suffixes)}")
+        return _failed(path, f"this format is not supported; use {', '.join(self.suffixes)}", "unreadable")
 
 
-def _failed(source: Path, reason: str) -> Case:
-    return {"source": source, "failure": reason}
+def _failed(source: Path, reason: str, code: str = "bad_row") -> Case:
+    return {"source": source, "failure": failure(code, reason)}
 
 
 def _merge(known: Case, case: Case) -> None:
     """Add what is listed about the same input. Where the user's own cells differ, all are kept."""
     listed = {name: value for name, value in case.items() if name not in ("source", "image", "own_columns", "listed")}
     if differing := [name for name, value in listed.items() if known.setdefault(name, value) != value]:
-        known.setdefault("failure", f"listed twice, with another {' and '.join(differing)}")
+        known.setdefault("failure", failure("bad_row", f"listed twice, with another {' and '.join(differing)}"))
     if "listed" in case:
         known["listed"] = case["listed"] | known.get("listed", {})
     if "own_columns" in case:
@@ -206,7 +207,7 @@ def _scans(case: Case, contents: Callable[[Path], Contents] | None) -> list[Case
     case = case | {"files": files} if files else case
     numbers = [str(number) for number in range(1, count + 1)]
     if (listed := case.pop("scan_in_file", None)) not in (None, *numbers):
-        return [{"failure": f"scan_in_file is {listed}, and the file holds {count}"} | case]
+        return [_failed(case["source"], f"scan_in_file is {listed}, and the file holds {count}") | case]
     return (
         [case] if count == 1 else [case | {"scan_in_file": int(number)} for number in ([listed] if listed else numbers)]
     )

@@ -34,7 +34,7 @@ def read_labels(path: Path, size: Sequence[int], values: Mapping[str, int]) -> t
                 raise InputError(f"has the size {reader.GetSize()}, and its image {tuple(size)}")
             layers = SimpleITK.GetArrayFromImage(reader.Execute()).reshape(*stored[::-1], count).T
         except RuntimeError as error:  # ITK's message names its source files
-            raise InputError(f"cannot be read: damaged, or not a {path.suffix} file") from error
+            raise InputError(f"cannot be read: damaged, or not a {path.suffix} file", code="unreadable") from error
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         if "Segment0_Name" in header:
             labels = _by_segment(layers, header, values)

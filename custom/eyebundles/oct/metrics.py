@@ -31,7 +31,8 @@ class DrusenDice(CaseMetric):
 
     def __init__(self, offset_px: float, row_um: float) -> None:
         def score(case: Case) -> tuple[float, float]:
-            shared, found, true = drusen_areas(case, offset_px * row_um / (case["layout"].spacing.depth_um or row_um))
+            depth_um = case["input"].layout.spacing.depth_um or row_um
+            shared, found, true = drusen_areas(case, offset_px * row_um / depth_um)
             return 2 * shared, found + true
 
         super().__init__(score, pooled_ratio)

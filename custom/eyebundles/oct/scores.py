@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eyebundles.core.case import Case, status_of
+from eyebundles.core.case import Case, case_status
 from eyebundles.evaluation.tables import Scores, Statistic, agreement
 from eyebundles.oct.inference.surfaces import Surfaces
 from eyebundles.oct.measures.drusen import DrusenRule, drusen_height_px, drusen_volume_mm3
@@ -27,7 +27,11 @@ STATISTICS = {
 
 def predicted(case: Case) -> Surfaces:
     """Absent everywhere in a failed scan."""
-    return case.get("pred") or Surfaces.absent(case["label"].bm.shape)
+    return Surfaces.absent(case["label"].bm.shape) if "failure" in case else case["outline"].surfaces
+
+
+def _has_lines(case: Case) -> bool:
+    return "failure" in case or case["outline"].has_lines
 
 
 def line_errors(case: Case, name: str, offset_px: float = 0) -> np.ndarray:
@@ -37,12 +41,12 @@ def line_errors(case: Case, name: str, offset_px: float = 0) -> np.ndarray:
         for surfaces in (predicted(case), case["label"])
     )
     errors = np.abs(found - truth, dtype=np.float64)
-    return errors[np.isfinite(errors) & case.get("has_lines", True)]
+    return errors[np.isfinite(errors) & _has_lines(case)]
 
 
 def missed_ascans(case: Case) -> tuple[int, int]:
     """How many A-scans with a labelled BM lack the RPE or BM, and how many have the label."""
-    found, labelled = predicted(case), np.isfinite(case["label"].bm) & case.get("has_lines", True)
+    found, labelled = predicted(case), np.isfinite(case["label"].bm) & _has_lines(case)
     return int(np.isnan(found.rpe + found.bm)[labelled].sum()), int(labelled.sum())
 
 
@@ -60,7 +64,7 @@ def drusen_areas(case: Case, offset_px: float) -> tuple[float, float, float]:
 
 def scan_scores(case: Case, rule: DrusenRule, row_um: float) -> Scores:
     """None for what the label or the spacing does not allow. `row_um` is for the rule, if the scan has no spacing."""
-    spacing, truth = case["layout"].spacing, case["label"]
+    spacing, truth = case["input"].layout.spacing, case["label"]
     row_um = spacing.depth_um or row_um
     offset_px = rule.outer_rpe_offset_um / row_um
     shared, found, true = drusen_areas(case, offset_px)
@@ -70,7 +74,7 @@ def scan_scores(case: Case, rule: DrusenRule, row_um: float) -> Scores:
         ratios = {}
     ratios["missed_share"] = missed_ascans(case)
     row: Scores = {name: case.get(name) for name in ("source", "bscans", "patient", "side")}
-    row |= {"status": status_of(case)} | {name: part / whole for name, (part, whole) in ratios.items() if whole}
+    row |= {"status": case_status(case)} | {name: part / whole for name, (part, whole) in ratios.items() if whole}
     for line in LINES:
         if (errors := line_errors(case, line, offset_px)).size:
             row |= {f"{line}_error_px": errors.mean(), f"{line}_error_um": scaled(errors.mean(), spacing.depth_um)}

@@ -1,4 +1,4 @@
-"""The Python interface: thin, typed fronts on the bundles' inference configs."""
+"""A whole study from Python: thin, typed fronts on the bundles' configs."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,9 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from eyebundles.core.bundle import DRUSEN, GLAUCOMA, import_monai, run_configs
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, run_configs
 from eyebundles.core.errors import InputError
-from eyebundles.core.settings import PathLike, Precision, check_precision
+from eyebundles.core.findings import Status
+from eyebundles.core.model import model_settings
+from eyebundles.core.settings import PathLike, Precision
+from eyebundles.fundus.types import GlaucomaMeasures
+from eyebundles.oct.measures.placement import given_placement
+from eyebundles.oct.types import DrusenMeasures
+from eyebundles.study.stored import StoredRun
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,81 +22,31 @@ class Result:
     """One row of `results.csv`, with absolute paths. What could not be measured is None."""
 
     source: Path
-    status: Literal["ok", "review", "failed"]
+    status: Status
     message: str
+    finding_codes: str | None
+    note_codes: str | None
+    patient: str | None
     mask: Path | None
     overlay: Path | None = None
     dicom: Path | None = None
     model_version: str
     outlines: Literal["automatic", "corrected"] | None
-    device: str | None
     own_columns: dict[str, str | None] = field(hash=False)  # from the list
 
 
 @dataclass(frozen=True, kw_only=True)
-class GlaucomaResult(Result):
-    glaucoma_probability: float | None
-    vertical_cdr: float | None
-    disc_height_px: int | None
-    cup_height_px: int | None
-    horizontal_cdr: float | None
-    area_cdr: float | None
-    refer: bool | None
-    referral_threshold: float | None
-    side: Literal["right", "left"] | None
-    side_source: Literal["list", "header", "image"] | None
-    disc_width_px: int | None
-    cup_width_px: int | None
-    disc_area_px: int | None
-    cup_area_px: int | None
-    disc_x_px: float | None
-    disc_y_px: float | None
-    cup_x_px: float | None
-    cup_y_px: float | None
-    rim_to_disc_ratio: float | None
-    thinnest_rim_deg: int | None
-    rim_inferior_px: float | None
-    rim_superior_px: float | None
-    rim_nasal_px: float | None
-    rim_temporal_px: float | None
-    isnt_holds: bool | None
-    patient: str | None
+class GlaucomaResult(GlaucomaMeasures, Result):
+    """A row of the table that `glaucoma` writes."""
+
     cdr_asymmetry: float | None
     rim_profile: Path | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class DrusenResult(Result):
-    drusen_volume_mm3: float | None
-    drusen_ascan_share: float | None
-    retina_ascan_share: float | None
-    bscans: int | None
-    ascan_spacing_um: float | None
-    depth_spacing_um: float | None
-    bscan_spacing_um: float | None
-    drusen_cube_root_volume_mm: float | None
-    drusen_area_mm2: float | None
-    drusen_square_root_area_mm: float | None
-    drusen_max_height_um: float | None
-    drusen_mean_height_um: float | None
-    drusen_count: int | None
-    small_drusen_count: int | None
-    medium_drusen_count: int | None
-    large_drusen_count: int | None
-    thickness_um: float | None
-    central_thickness_um: float | None
-    circle_3mm_drusen_volume_mm3: float | None
-    circle_3mm_drusen_area_mm2: float | None
-    circle_3mm_covered_share: float | None
-    circle_5mm_drusen_volume_mm3: float | None
-    circle_5mm_drusen_area_mm2: float | None
-    circle_5mm_covered_share: float | None
-    fovea_ascan: float | None
-    fovea_bscan: float | None
-    fovea_source: Literal["scan", "given"] | None
-    side: Literal["right", "left"] | None
-    first_bscan: Literal["superior", "inferior"] | None
-    patient: str | None
+class DrusenResult(DrusenMeasures, Result):
+    """A row of the table that `drusen` writes."""
+
     surfaces: Path | None
     single_drusen: Path | None
     regions: Path | None
@@ -112,6 +68,15 @@ def glaucoma(
     """Analyse whole colour fundus photographs, given as files, folders or lists, and write under `output`.
 
     A photograph that cannot be analysed gives a `failed` result; a missing or empty folder raises InputError.
+
+    >>> from tempfile import mkdtemp
+    >>> from PIL import Image
+    >>> from skimage.data import retina
+    >>> folder = Path(mkdtemp())
+    >>> Image.fromarray(retina()).save(folder / "eye.png")
+    >>> (eye,) = glaucoma(folder, folder / "out", progress=False)
+    >>> eye.source.name, eye.status, eye.mask.exists()
+    ('eye.png', 'ok', True)
     """
     settings = {"precision": precision, "overlays": overlays, "dicom": dicom, "progress": progress}
     return [GlaucomaResult(**row) for row in _infer(GLAUCOMA, paths, output, weights, device, **settings)]
@@ -138,10 +103,14 @@ def drusen(
     With `stack`, the images of each folder are one volume. `spacing` is (A-scan, depth, B-scan) in µm, or the depth
     alone, and goes before the files' own. `side` (right or left), `first_bscan` (superior or inferior) and `fovea`
     (A-scan, B-scan) place the ETDRS grid on every scan whose list does not. Errors are as for `glaucoma`.
-    """
-    import_monai()
-    from eyebundles.oct.measures.placement import given_placement
 
+    >>> from tempfile import mkdtemp
+    >>> from eyebundles import make_phantom
+    >>> folder = Path(mkdtemp())
+    >>> make_phantom((3, 256, 384), (11.5, 3.9, 500)).save(folder / "scan.nii")
+    >>> [(scan.bscans, scan.surfaces.suffix) for scan in drusen(folder, folder / "out", progress=False)]
+    [(3, '.npz')]
+    """
     if spacing is not None:
         spacing = [float(value) for value in (spacing if isinstance(spacing, Iterable) else [spacing])]
     settings = {"stack": stack, "spacing": spacing, "precision": precision, "overlays": overlays, "progress": progress}
@@ -162,10 +131,17 @@ def measure(
     """The table of the finished `run` again, with every row whose mask or surfaces were corrected measured anew.
 
     Corrections are made in the run's own files, or given as files, folders or lists.
-    """
-    import_monai()
-    from eyebundles.study.stored import StoredRun
 
+    >>> from tempfile import mkdtemp
+    >>> import numpy as np
+    >>> from eyebundles import make_phantom
+    >>> folder, phantom = Path(mkdtemp()), make_phantom((3, 256, 384), (11.5, 3.9, 500))
+    >>> phantom.save(folder / "scan.nii")
+    >>> (scan,) = drusen(folder, folder / "run", progress=False)
+    >>> np.savez(scan.surfaces, **vars(phantom.surfaces))
+    >>> measure(folder / "run", folder / "graded", progress=False)[0].outlines
+    'corrected'
+    """
     (run,), (output,) = _paths(run), _paths(output)
     bundle = StoredRun(run).record.bundle
     if bundle not in (GLAUCOMA, DRUSEN):
@@ -191,13 +167,6 @@ def _infer(
     device: str | None,
     **settings: Any,
 ) -> list[dict[str, Any]]:
-    import_monai()
-    from eyebundles.core.runtime import checked_device
-
-    check_precision(settings["precision"])
+    settings |= model_settings(weights, device, settings["precision"])
     settings |= {"dataset_dir": _paths(paths), "output_dir": _paths(output)[0]}
-    if weights is not None:
-        settings["weights"] = Path(weights)
-    if device is not None:
-        settings["device"] = checked_device(device)
     return run_configs(bundle, "inference", **settings).get_parsed_content("results").rows

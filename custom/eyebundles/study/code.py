@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
+# They only find inputs and read what is listed about them, and a result is keyed by that directly.
+LISTING = {f"{PACKAGE.name}.io.{name}" for name in ("inputs", "lists", "tables")}
 
 
 def code_digest(parts: Iterable[object]) -> str:
@@ -14,7 +16,7 @@ def code_digest(parts: Iterable[object]) -> str:
     waiting, digests = {getattr(part, "__module__", "") for part in parts}, dict[str, str]()
     while waiting:
         digests[name], imported = _read(name := waiting.pop())
-        waiting |= imported - digests.keys()
+        waiting |= imported - digests.keys() - LISTING
     return hashlib.sha256("".join(sorted(digests.values())).encode()).hexdigest()
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from eyebundles.core.digests import file_digest
 from eyebundles.core.errors import InputError
 from eyebundles.io.cells import replacing
 from eyebundles.io.earlier import keep_as_earlier
-from eyebundles.io.inputs import OUTPUT_MARKER
-from eyebundles.study.journal import FINISHED, JOURNAL, JOURNAL_FOLDER, WRITTEN
-from eyebundles.study.record import RECORD_NAME, file_digest
+from eyebundles.io.inputs import JOURNAL_FOLDER, OUTPUT_MARKER
+from eyebundles.study.journal import FINISHED, JOURNAL, WRITTEN
+from eyebundles.study.record import RECORD_NAME
 from eyebundles.study.report import REPORT_NAME
 from eyebundles.study.stored import StoredRun
 

@@ -10,23 +10,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from eyebundles.core.digests import file_digest
+from eyebundles.core.findings import Finding
 from eyebundles.io.cells import relative, replacing
-from eyebundles.study.record import file_digest
+from eyebundles.io.inputs import JOURNAL_FOLDER
 
-JOURNAL_FOLDER = "eyebundles-journal"
 JOURNAL = f"{JOURNAL_FOLDER}/journal.jsonl"  # every result so far; a later line replaces an earlier one with its stem
 FINISHED = f"{JOURNAL_FOLDER}/finished.jsonl"  # the rows of the last run, once it has ended
 ORIGIN = f"{JOURNAL_FOLDER}/origin"  # where the folder lay, to find the inputs after it has been moved
 WRITTEN = f"{JOURNAL_FOLDER}/written"  # the digests of the last record and report
-# `stem` of its files' names, `row`, `doubts`, `digests` of the files that a grader may edit, the digest of the `input`,
-# and the `stamp` and `basis` of its Fingerprint. In FINISHED also `image`, `files`, `listed` and `own_columns`.
+# `stem` of its files' names, `row`, `remarks`, `digests` of the files that a grader may edit, the digest of the
+# `input`, the `stamp` and `basis` of its Fingerprint, and the number of results that there were `before` its run.
+# In FINISHED also `image`, `files`, `listed` and `own_columns`.
 Entry = dict[str, Any]
 EDITABLE = ("mask", "surfaces")  # the files that a grader corrects
 
 
 def _line(entry: Entry, folder: Path) -> str:
     def plain(value: Any) -> Any:
-        return {"path": relative(value, folder)} if isinstance(value, Path) else value.item()  # else NumPy's
+        if isinstance(value, Path):
+            return {"path": relative(value, folder)}
+        return vars(value) if isinstance(value, Finding) else value.item()  # else NumPy's
 
     return json.dumps(entry, default=plain)
 
@@ -48,7 +52,9 @@ def write_finished(folder: Path, entries: Iterable[Entry]) -> None:
 
 def read_entries(folder: Path, name: str) -> Iterator[Entry]:
     def typed(value: dict[str, Any]) -> Any:
-        return Path(os.path.normpath(folder / value["path"])) if list(value) == ["path"] else value
+        if list(value) == ["path"]:
+            return Path(os.path.normpath(folder / value["path"]))
+        return Finding(**value) if list(value) == ["code", "level", "text"] else value
 
     if (folder / name).exists():
         with (folder / name).open(encoding="ascii", errors="replace") as stream:

@@ -20,7 +20,15 @@ class RowFinder:
     def __init__(self, rows: Sequence[Entry], results: Sequence[Entry]) -> None:
         self.rows = rows
         self.by_hash = {HASH.findall(entry["stem"])[-1]: entry for entry in [*results, *rows]}
-        self.automatic = {content for entry in results for content in entry["digests"].values()}
+        self.drawn_for: dict[str, set[Scan]] = defaultdict(set)  # by the digest of an automatic file
+        self.history: dict[Scan, list[Entry]] = defaultdict(list)
+        self.contents: dict[Path, list[str]] = defaultdict(list)  # all that a path has held
+        for entry in results:
+            self.history[scan := _scan(entry["input"], entry)].append(entry)
+            for content in entry["digests"].values():
+                self.drawn_for[content].add(scan)
+            if entry["row"]["source"] and entry["input"]:
+                self.contents[entry["row"]["source"].resolve()].append(entry["input"])
         self.by_source: dict[Scan, list[int]] = defaultdict(list)
         self.by_content: dict[Scan, list[int]] = defaultdict(list)
         self.by_name: dict[str, list[int]] = defaultdict(list)
@@ -29,17 +37,40 @@ class RowFinder:
             self.by_name[entry["row"]["source"].name[:40]].append(number)
             if entry["input"]:
                 self.by_content[_scan(entry["input"], entry)].append(number)
-        sources = [(entry["row"]["source"], entry["input"]) for entry in results]
-        self.earlier_contents = {source.resolve(): content for source, content in sources if source}
 
     def result_named(self, file: Path) -> Entry | None:
         return next(filter(None, map(self.by_hash.get, reversed(HASH.findall(file.name.lower())))), None)
 
     def of_result(self, result: Entry) -> list[int]:
-        """The row of the same input or, once that is renamed, every row of its content."""
+        """The row of the same input. Once that is renamed, each of its content whose name is new since then."""
+
+        def is_new(row: Entry) -> bool:
+            own = (entry for entry in self.results_of(row) if entry["row"]["source"] == row["row"]["source"])
+            return all(entry["before"] > result["before"] for entry in own)
+
         same = self.by_content.get(_scan(result["input"], result), [])
         by_stem = [number for number in same if self.rows[number]["stem"] == result["stem"]]
-        return by_stem or [n for n in same if self.rows[n]["row"]["source"] == result["row"]["source"]] or same
+        by_name = [number for number in same if self.rows[number]["row"]["source"] == result["row"]["source"]]
+        return by_stem or by_name or [number for number in same if len(same) == 1 or is_new(self.rows[number])]
+
+    def results_of(self, row: Entry) -> list[Entry]:
+        return self.history[_scan(row["input"], row)]
+
+    def is_automatic(self, content: str, entry: Entry | None) -> bool:
+        """Whether a file of this digest is one that was drawn for that entry's input or, without one, for any."""
+        scans = self.drawn_for[content]
+        return bool(scans) if entry is None else _scan(entry["input"], entry) in scans
+
+    def is_of_another(self, file: Path, content: str, row: Entry) -> bool:
+        """By its bytes, or by the hash in its name."""
+        named = self.result_named(file)
+        is_named_otherwise = named is not None and _scan(named["input"], named) != _scan(row["input"], row)
+        return is_named_otherwise or (self.is_automatic(content, None) and not self.is_automatic(content, row))
+
+    def has_taken_a_name(self, row: Entry) -> bool:
+        """Whether its path has held another input that is still in the run, as after a swap."""
+        others = set(self.contents[row["row"]["source"].resolve()]) - {row["input"]}
+        return any(_scan(content, row) in self.by_content for content in others)
 
     def namesakes(self, file: Path) -> list[int]:
         """The rows of inputs with the name that the file starts with, whatever they hold now."""
@@ -50,7 +81,7 @@ class RowFinder:
         """The image may be a copy of an input, or have the name that one had before."""
         if rows := self.by_source.get((image := image.resolve(), scan_in_file)):
             return rows
-        content = self.earlier_contents.get(image)
+        content = next(reversed(self.contents[image]), None)
         with suppress(InputError, OSError):
             content = input_digest([image]) or content
         return self.by_content.get((content, scan_in_file), [])

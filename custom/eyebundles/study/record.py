@@ -1,32 +1,21 @@
 """What a run was made with: `run.json`."""
 
-import hashlib
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import torch
 from monai.transforms import Compose
 
-from eyebundles.core.errors import reading
+from eyebundles.core.model import Model, model_version
 from eyebundles.core.runtime import used_precision
 
 RECORD_NAME = "run.json"
-FORMAT_VERSION = 2  # of `run.json` and the journal
+FORMAT_VERSION = 3  # of `run.json` and the journal
 LIBRARIES = ("eyebundles", "monai", "torch", "pytorch-ignite", "numpy", "scipy", "pillow", "nibabel", "pydicom")
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with reading(path), path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def described(part: Any) -> Any:
@@ -53,23 +42,25 @@ class RunRecord:
     bundle_version: str
     weights_sha256: str
     settings: dict[str, Any]
-    device: str
+    device: str = ""
     precision: str | None = None
     corrects: str | None = None  # the name of the run that `measure` started from
     unused_corrections: dict[str, str] = field(default_factory=dict)  # each file, and why
 
     @classmethod
-    def of(cls, bundle: str, version: str, weights: str | Path, settings: Mapping[str, Any], device: Any) -> RunRecord:
-        device, plain = torch.empty(0, device=device).device, described(settings)
-        precision = used_precision(getattr(settings.get("inferer"), "precision", "float32"), device)
-        if "precision" in plain.get("inferer", {}):
-            plain["inferer"]["precision"] = precision
-        return cls(bundle, version, file_digest(Path(str(weights))), plain, str(device), precision)
+    def of(cls, model: Model[Any], settings: Mapping[str, Any]) -> RunRecord:
+        parts = {name: getattr(model, name) for name in ("preprocessing", "inferer", "postprocessing")}
+        return cls(model.bundle, model.version, model.weights.sha256, described({**settings, **parts}))
+
+    def run_by(self, inferer: Any, device: torch.device) -> RunRecord:
+        """With what the engine really uses."""
+        precision = used_precision(getattr(inferer, "precision", "float32"), device)
+        settings = self.settings | {"inferer": described(inferer) | {"precision": precision}}
+        return replace(self, settings=settings, device=str(device), precision=precision)
 
     @property
     def model_version(self) -> str:
-        """Other weights never pass for ours."""
-        return f"{self.bundle_version}+{self.weights_sha256[:8]}"
+        return model_version(self.bundle_version, self.weights_sha256)
 
     def as_json(self, code_sha256: str) -> str:
         installed = {

@@ -3,28 +3,33 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from eyebundles.core.case import Case, message_of, status_of
+from eyebundles.core.case import Case, recording_failure, remarks_of
+from eyebundles.core.digests import digest, file_digest
 from eyebundles.core.distributed import from_first_rank, gathered, rank
 from eyebundles.core.errors import SOME_FAILED, InputError
+from eyebundles.core.findings import Finding, failure, message_of, status_of
 from eyebundles.io.cells import csv_line, open_table, relative, replacing
 from eyebundles.io.inputs import Inputs
 from eyebundles.study.code import code_digest
-from eyebundles.study.engine import CaseEvaluator, recording_failure
+from eyebundles.study.engine import CaseEvaluator
 from eyebundles.study.folder import OutputFolder
 from eyebundles.study.journal import EDITABLE, Entry, append_entry, edited_files, write_finished
-from eyebundles.study.record import RunRecord, digest, file_digest
+from eyebundles.study.record import RunRecord
 from eyebundles.study.report import REPORT_NAME, Report
 from eyebundles.study.resuming import Basis, Fingerprint, earlier_entries, is_whole, reasons_to_compute, run_basis
+from eyebundles.study.stock_engine import StockEngine
 
 logger = logging.getLogger(__name__)
 
-FileWriter = Callable[[Case, Path], Path | None]  # writes at the given path plus a suffix, and returns the whole path
+# Writes a Prediction at the given path plus a suffix. It returns the whole path, and with it any further findings.
+FileWriter = Callable[[Any, Path], Path | tuple[Path | None, Sequence[Finding]] | None]
 Row = dict[str, Any]
 READ_FROM_LISTS = ("image", "scan_in_file", "patient", "side")
 
@@ -61,17 +66,19 @@ class ResultsWriter:
         self.listed = listed
         self.across_rows = across_rows or {}
         self.columns = ["source", "status", "message", *measures, *listed, *self.across_rows, *files]
-        self.columns += ["model_version", "outlines"]
+        self.columns += ["finding_codes", "note_codes", "model_version", "outlines"]
         self.own_columns = own_column_names(inputs.cases, self.columns)
-        self.entries: list[Entry] = []
+        self.entries: dict[int, Entry] = {}  # by the case's number, as a loader may shuffle them
         self.rows: list[Row] = []
 
-    def attach(self, engine: CaseEvaluator) -> None:
+    def attach(self, engine: Any) -> None:
+        self.engine = engine if isinstance(engine, CaseEvaluator) else StockEngine(engine)
+        self.engine.gather = False
+        self.engine.case_handlers.append(self._write_files)
         if rank() == 0:  # every rank writes its cases' files, and the first one all else
             engine.add_event_handler(Events.STARTED, self._start)
             engine.add_event_handler(Events.COMPLETED, self._finish)
         engine.add_event_handler(Events.STARTED, self._share_cases)
-        engine.case_handlers.append(self._write_files)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._write_rows)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
 
@@ -79,24 +86,27 @@ class ResultsWriter:
         if any(row["status"] == "failed" for row in self.rows):
             raise SystemExit(SOME_FAILED)
 
-    def _start(self, engine: CaseEvaluator) -> None:
+    def _start(self) -> None:
         if self.output.table in self.inputs.lists:
             raise InputError("is an input of this run; choose another output folder", self.output.table)
         self.earlier_results = self.output.claim().results
-        code = code_digest([*engine.parts(), *(self.files.get(name) for name in EDITABLE)])
-        earlier = self._take_stored(run_basis(self.record, engine.transforms(), code))
+        engine, parts = self.engine, [*self.engine.transforms(), *(self.files.get(name) for name in EDITABLE)]
+        if engine.network is not None:
+            self.record = self.record.run_by(engine.inferer, engine.state.device)
+            parts += [engine, engine.inferer, *engine.network.modules()]
+        earlier = self._take_stored(run_basis(self.record, engine.transforms(), code := code_digest(parts)))
         header = csv_line([*self.columns, *self.own_columns.values()], self.folder)
         lines = [header, *(self._line(row) for filled in (False, True) for row in self._rows(earlier, filled=filled))]
         known_lines = {part for line in lines for part in line.splitlines(True)}
         self.output.begin(header, known_lines, self.record.as_json(code))
-        self.entries = []
+        self.entries = {}
         self.bar = tqdm(total=len(self.inputs.cases), unit="file", disable=not self.progress)
 
     def _share_cases(self) -> None:
         first = from_first_rank(self.inputs.cases)
         if len(first) != len(self.inputs.cases):
             raise InputError("the processes found different inputs; they need one shared folder that does not change")
-        self.inputs.cases[:] = first
+        self.inputs.cases[:] = [case | {"number": number} for number, case in enumerate(first)]
 
     def _take_stored(self, basis: Basis) -> list[Entry]:
         """Marks the cases whose results still hold, and says why others do not. Returns all their earlier entries."""
@@ -120,12 +130,12 @@ class ResultsWriter:
 
     def _write_rows(self, engine: Engine) -> None:
         cases: list[Case] = engine.state.output  # type: ignore[assignment]
-        entries = gathered([case["entry"] for case in cases])
-        for entry in entries if rank() == 0 else ():
-            case = self.inputs.cases[len(self.entries)]  # as it was found, with paths in place of pixels
-            self.entries.append(self._as_listed(entry if "stored" in case else self._store(entry), case))
+        entries = gathered([(case["number"], case["entry"]) for case in cases])
+        for number, entry in entries if rank() == 0 else ():
+            case = self.inputs.cases[number]  # as it was found, with paths in place of pixels
+            self.entries[number] = self._as_listed(entry if "stored" in case else self._store(entry), case)
             with open_table(self.output.table, "a") as stream:
-                stream.write(self._line(*self._rows(self.entries[-1:], filled=False)))
+                stream.write(self._line(*self._rows([self.entries[number]], filled=False)))
             self.bar.update()
 
     def _store(self, entry: Entry) -> Entry:
@@ -133,7 +143,7 @@ class ResultsWriter:
         drafts = {name: path for name in self.files if (path := entry["row"].get(name))}
         stem, places = self.output.places(entry["stem"], drafts.values())
         entry = entry | {"stem": stem, "row": entry["row"] | {name: places[path] for name, path in drafts.items()}}
-        append_entry(self.folder, entry)
+        append_entry(self.folder, entry := entry | {"before": len(self.earlier_results)})
         for draft, place in places.items():
             draft.replace(place)
         return entry
@@ -144,20 +154,28 @@ class ResultsWriter:
     def _new_entry(self, case: Case, fingerprint: Fingerprint) -> Entry:
         row: Row = {}
         key = digest([fingerprint.basis, fingerprint.content, relative(case["source"], self.folder)])[:12]
-        stem = f"{case['automatic']['stem'] if 'automatic' in case else case['source'].name[:40]}-{key}"
+        stem = f"{case['correction'].stem if 'correction' in case else case['source'].name[:40]}-{key}"
         if not fingerprint.is_current():
-            case["failure"] = "the input changed during the run; run again"
+            case["failure"] = failure("input_changed", "the input changed during the run; run again")
         if "failure" not in case:
             with recording_failure(case, passing=(OSError,)):  # a full disk is no fault of the input's
-                paths = {name: write(case, self.output.drafts / name / stem) for name, write in self.files.items()}
-                row = paths | {name: case["result"][name] for name in self.measures}
-                row["outlines"] = "corrected" if case.get("corrections") else "automatic"
-        row |= {"status": status_of(case), "message": message_of(case), "model_version": self.record.model_version}
+                row = self._write_drafts(case, stem)
         row |= {name: case.get(name) for name in ("source", "scan_in_file")}
-        digests = {name: file_digest(row[name]) for name in EDITABLE if name in row}
+        row["model_version"] = self.record.model_version
+        digests = {name: file_digest(row[name]) for name in EDITABLE if row.get(name)}
         known_by = {"input": fingerprint.content, "stamp": fingerprint.stamp, "basis": fingerprint.basis}
         stem += "-failed" * ("failure" in case)  # or it would replace the entry of files that are still there
-        return {"stem": stem, "row": row, "digests": digests, "doubts": case.get("doubts", []), **known_by}
+        return {"stem": stem, "row": row, "digests": digests, "remarks": list(remarks_of(case)), **known_by}
+
+    def _write_drafts(self, case: Case, stem: str) -> Row:
+        result = replace(case["result"], source=case["source"])
+        row = {name: getattr(result, name) for name in self.measures}
+        for name, write in self.files.items():
+            written = write(result, self.output.drafts / name / stem)
+            row[name], remarks = written if isinstance(written, tuple) else (written, ())
+            result = replace(result, remarks=(*result.remarks, *remarks)) if remarks else result
+        case["result"], is_drawn = result, "correction" in case and bool(case["correction"].files)
+        return row | {"outlines": "corrected" if is_drawn else "automatic"}
 
     def _as_listed(self, entry: Entry, case: Case) -> Entry:
         """With what this run's inputs say of it, and a key for every column."""
@@ -177,8 +195,12 @@ class ResultsWriter:
             return {column: cells.get(typed) or None for typed, column in self.own_columns.items()}
 
         rows = [entry["row"] | {"own_columns": own(dict(entry["own_columns"]))} for entry in entries]
+        for row, entry in zip(rows, entries, strict=True):
+            row |= {"remarks": entry["remarks"], "status": status_of(entry["remarks"])}
         for fill in self.across_rows.values() if filled else ():
             fill(rows)
+        for row in rows:
+            row |= _said(row.pop("remarks"))
         return rows
 
     def _line(self, row: Row) -> str:
@@ -186,14 +208,15 @@ class ResultsWriter:
 
     def _finish(self) -> None:
         self.bar.close()
-        self.rows = self._rows(self.entries, filled=True)
+        entries = [self.entries[number] for number in range(len(self.inputs.cases))]
+        self.rows = self._rows(entries, filled=True)
         columns = [*self.columns, *self.own_columns.values()]
         with replacing(self.output.table) as stream:
             stream.write(csv_line(columns, self.folder))
             stream.writelines(map(self._line, self.rows))
         self.report.write(self.folder, columns, (row | row["own_columns"] for row in self.rows), self.record)
         self.output.note_written()
-        write_finished(self.folder, self.entries)
+        write_finished(self.folder, entries)
         self.output.release()
         if self.record.corrects is None and (edited := sum(map(bool, map(edited_files, self.earlier_results)))):
             logger.warning("%d results here have been corrected. This table is automatic: run `measure`", edited)
@@ -203,10 +226,18 @@ class ResultsWriter:
         summary += f", {self.inputs.skipped} other files skipped" + (f"; {kept} results were kept" if kept else "")
         logger.info("%s: %s and %s", summary, self.output.table, REPORT_NAME)
 
-    def _abandon(self, engine: CaseEvaluator, error: BaseException) -> None:
-        engine.stop_workers()  # none may write once the folder is free
+    def _abandon(self, _: Engine, error: BaseException) -> None:
+        self.engine.stop_workers()  # none may write once the folder is free
         self.output.release()
         raise error
+
+
+def _said(remarks: Sequence[Finding]) -> Row:
+    findings, notes = (
+        " ".join(dict.fromkeys(found.code for found in remarks if (found.level == "note") == routine)) or None
+        for routine in (False, True)
+    )
+    return {"message": message_of(remarks), "finding_codes": findings, "note_codes": notes}
 
 
 def own_column_names(cases: Sequence[Case], ours: Sequence[str]) -> dict[str, str]:

@@ -6,23 +6,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from eyebundles.core.case import Case
+from eyebundles.core.correction import Correction
+from eyebundles.core.digests import digest, file_digest
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import status_of
 from eyebundles.study.journal import Entry
-from eyebundles.study.record import RunRecord, described, digest, file_digest
+from eyebundles.study.record import RunRecord, described
 
 Basis = dict[str, Any]  # all that a result depends on but its input's content, by the names that the user is told
-NOT_LISTED = (
-    "source",
-    "image",
-    "files",
-    "automatic",
-    "own_columns",
-    "patient",
-)  # these change no measure by themselves
+NOT_LISTED = ("source", "image", "files", "own_columns", "patient", "number")  # these change no measure by themselves
 
 
 def run_basis(record: RunRecord, transforms: Sequence[Any], code_sha256: str) -> Basis:
@@ -70,7 +67,9 @@ class Fingerprint:
 
     @classmethod
     def of(cls, case: Case, basis: Basis) -> Fingerprint:
-        def plain(value: object) -> str | None:
+        def plain(value: object) -> Any:
+            if isinstance(value, Correction):
+                return value.stem, value.files, value.values, value.unused
             return input_digest([value]) if isinstance(value, Path) else repr(value)
 
         files, facts = input_files(case), {name: value for name, value in case.items() if name not in NOT_LISTED}
@@ -107,10 +106,18 @@ def earlier_entries(cases: Sequence[Case], results: Sequence[Entry]) -> list[Ent
         for source in (case["source"], None):
             by_content = stored.get((digest(fingerprint.basis), source))  # without one, the input need not be read
             if by_content and (entries := by_content[contents.get(fingerprint.stamp) or fingerprint.content]):
-                return entries.pop()
+                nearest = max(reversed(entries), key=lambda entry: _shared_end(entry["row"]["source"], case["source"]))
+                entries.remove(nearest)
+                return nearest
         return None
 
     return list(map(take, cases))
+
+
+def _shared_end(first: Path, second: Path) -> int:
+    """Equal inputs of one name, as in a double reading, are told apart by their folders."""
+    pairs = zip(reversed(first.parts), reversed(second.parts), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def is_whole(entry: Entry, files: Collection[str], measures: Collection[str]) -> bool:
@@ -130,7 +137,7 @@ def reasons_to_compute(cases: Iterable[Case], results: Sequence[Entry]) -> Count
 
 
 def _reason(fingerprint: Fingerprint, entry: Entry) -> str:
-    if entry["row"]["status"] == "failed":
+    if status_of(entry["remarks"]) == "failed":
         return "it failed before"
     if entry["basis"].get("the release") != fingerprint.basis["the release"]:
         return "another release computed it"

@@ -9,11 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from eyebundles.core.errors import InputError, reading
+from eyebundles.core.findings import doubt, failure, note
 from eyebundles.study.journal import FINISHED, JOURNAL, ORIGIN, Entry, read_entries, write_entries
 from eyebundles.study.record import FORMAT_VERSION, RECORD_NAME, RunRecord
 from eyebundles.study.resuming import input_digest, input_files
 
 FORMAT_1 = {name: f".eyebundles/{Path(name).name}" for name in (JOURNAL, FINISHED, ORIGIN)}
+CODES = {
+    "the disc's position is uncertain": "disc_place_uncertain",
+    "the disc's outline is uncertain": "disc_outline_uncertain",
+    "no cup found": "no_cup",
+    "there seems to be fluid": "fluid",
+}
 
 
 class StoredRun:
@@ -49,17 +56,17 @@ class StoredRun:
 
     @cached_property
     def finished(self) -> list[Entry]:
-        entries = read_entries(self.folder, self._name(FINISHED))
-        return list(map(_from_format_1, entries) if self.is_format_1 else entries)
+        return list(map(_migrated, read_entries(self.folder, self._name(FINISHED))))
 
     @cached_property
     def results(self) -> list[Entry]:
         """Every result that was ever written here, the latest last."""
-        entries = list(read_entries(self.folder, JOURNAL))
+        entries = list(map(_migrated, read_entries(self.folder, JOURNAL)))
         if self.is_format_1:
-            finished = {entry["stem"]: entry for entry in self.finished}
+            # A list's own columns stay behind, as format 1 copied hidden ones too.
+            finished: dict[str, Entry] = {entry["stem"]: entry | {"own_columns": []} for entry in self.finished}
             earlier = read_entries(self.folder, FORMAT_1[JOURNAL])
-            entries += [finished.get(entry["stem"]) or _from_format_1(entry) for entry in earlier]
+            entries += [finished.get(entry["stem"]) or _migrated(entry) for entry in earlier]
         latest = {entry["stem"]: number for number, entry in enumerate(entries)}
         return [entries[number] for number in sorted(latest.values())]
 
@@ -69,6 +76,23 @@ class StoredRun:
             write_entries(self.folder, JOURNAL, self.results)
             for name in reversed(FORMAT_1.values()):
                 (self.folder / name).unlink(missing_ok=True)
+
+
+def _migrated(entry: Entry) -> Entry:
+    entry = _from_format_1(entry) if "key" in entry else entry
+    return _from_format_2(entry) if "doubts" in entry else entry
+
+
+def _from_format_2(entry: Entry) -> Entry:
+    """It kept texts without codes. Those get their own on which a correction's status depends."""
+    row = dict(entry["row"])
+    status, message, texts = row.pop("status"), row.pop("message"), entry["doubts"]
+    codes = (next((code for start, code in CODES.items() if text.startswith(start)), "uncoded") for text in texts)
+    rest = message.removeprefix("; ".join(dict.fromkeys(texts))).removeprefix("; ")
+    remarks = [*map(doubt, codes, texts, strict=True), *[note("uncoded", rest)] * bool(rest)]
+    remarks = [failure("uncoded", message)] if status == "failed" else remarks
+    kept = {name: value for name, value in entry.items() if name != "doubts"}
+    return kept | {"row": row, "remarks": remarks, "before": 0}
 
 
 def _from_format_1(entry: Entry) -> Entry:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ignite.handlers import Checkpoint, DiskSaver
 from eyebundles.core.distributed import rank
 from eyebundles.core.errors import InputError
 from eyebundles.core.settings import check_switch
+from eyebundles.core.weights import Description, described_state
 
 
 class RunCheckpoints:
@@ -30,6 +32,7 @@ class RunCheckpoints:
         state: dict[str, Any],
         settings: dict[str, Any],
         *,
+        description: Description | None = None,
         validator: Engine | None = None,
         resume: bool = False,
     ) -> None:
@@ -39,6 +42,7 @@ class RunCheckpoints:
         self.network = network
         self.state = {"network": network, **state}
         self.settings = json.loads(json.dumps(settings, default=str))  # a checkpoint can hold no Path
+        self.description = description
         self.validator = validator
         self.resume = resume
 
@@ -66,6 +70,7 @@ class RunCheckpoints:
 
     def _save_checkpoint(self, engine: Engine) -> None:
         parts = {name: part.state_dict() for name, part in self.state.items()}
+        parts["network"] = described_state(self.network, self.description)
         if self.validator is not None:
             parts["best"] = {name: getattr(self.validator.state, name) for name in ("best_metric", "best_metric_epoch")}
             if parts["best"]["best_metric_epoch"] == engine.state.epoch and not math.isnan(
@@ -75,8 +80,8 @@ class RunCheckpoints:
         self._save({**parts, "settings": self.settings}, "checkpoint.pt")
 
     def _save_weights(self, name: str) -> None:
-        self._save({key: value.cpu().contiguous() for key, value in self.network.state_dict().items()}, name)
+        self._save(described_state(self.network, self.description), name)
 
-    def _save(self, content: dict[str, Any], name: str) -> None:
+    def _save(self, content: Mapping[str, Any], name: str) -> None:
         if rank() == 0:
             DiskSaver(self.folder, atomic=True, require_empty=False)(content, name)

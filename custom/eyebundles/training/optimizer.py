@@ -102,8 +102,8 @@ def _accumulate(aliases: list[Tensor], gradients: list[Tensor]) -> None:
     """Into tensors of the aliases' own layout. Autograd may hand out shared ones, and GradScaler unscales in place."""
     if fresh := [alias for alias in aliases if alias.grad is None]:
         zeros = [torch.empty_like(alias) for alias in fresh]
-        torch._foreach_zero_(zeros)
+        torch.foreach.zero_(zeros)
         for alias, zero in zip(fresh, zeros, strict=True):
             alias.grad = zero
     if aliases:
-        torch._foreach_add_([cast(Tensor, alias.grad) for alias in aliases], gradients)
+        torch.foreach.add_([cast(Tensor, alias.grad) for alias in aliases], gradients)

@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eyebundles.fundus.inference.views import Square
-from eyebundles.fundus.io.reading import Frame
 from eyebundles.fundus.measures.regions import bounding_box, strongest_region
+from eyebundles.fundus.types import Frame
 
 
 def on_photograph(square: Square, frame: Frame) -> Square:

@@ -22,7 +22,7 @@ def find_field(pixels: np.ndarray) -> tuple[slice, slice]:
     chroma = _chroma(survey)
     field = dilated(eroded(chroma > max(MIN_CHROMA, 0.15 * np.percentile(chroma, 95)), 2), 2)
     if field.mean() < 0.03:
-        raise InputError("not a colour fundus photograph: it is blank or has no colour")
+        raise InputError("not a colour fundus photograph: it is blank or has no colour", code="not_a_photograph")
     parts, count = ndimage.label(field)
     if count > 1:
         areas = np.bincount(parts.ravel())[1:]

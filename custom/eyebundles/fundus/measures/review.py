@@ -6,24 +6,19 @@ The limits were set on the training sets, on degraded photographs and on images 
 from dataclasses import dataclass
 
 import numpy as np
-from monai.transforms import Transform
 from scipy import ndimage
 from torch import Tensor
 
-from eyebundles.core.case import Case
 from eyebundles.core.errors import InputError
-from eyebundles.fundus.inference.inferer import MAX_MISFIT, CloseUp
+from eyebundles.core.findings import Finding, doubt
 from eyebundles.fundus.inference.views import Circle, Square, cut_view
 from eyebundles.fundus.measures.disc import CUP
 from eyebundles.fundus.measures.regions import bounding_box, dilated, eroded
+from eyebundles.fundus.types import CloseUp, Photograph
 
 MIN_DISC_PX = 45
-# A grader's mask settles these; the other doubts are about the photograph.
-OUTLINE_DOUBTS = UNSURE_PLACE, UNSURE_OUTLINE, NO_CUP = (
-    "the disc's position is uncertain",
-    "the disc's outline is uncertain",
-    "no cup found",
-)
+MAX_MISFIT = 0.12  # about what training misplaces and mis-sizes a close-up by
+OF_THE_OUTLINE = ("disc_place_uncertain", "disc_outline_uncertain", "no_cup", "other_view")  # a grader settles these
 
 
 @dataclass(frozen=True)
@@ -38,10 +33,9 @@ class DiscSigns:
     redness: float  # red minus blue, over red
 
     @classmethod
-    def of(cls, case: Case) -> DiscSigns:
-        close_up: CloseUp = case["look"]
+    def of(cls, image: Tensor, close_up: CloseUp) -> DiscSigns:
         unclear = np.abs(close_up.probabilities - 0.5) < 0.4
-        view = cut_view(case["image"], close_up.square, len(close_up.region)).numpy()
+        view = cut_view(image, close_up.square, len(close_up.region)).numpy()
         box = bounding_box(close_up.region, margin=4)  # as far as the filters reach
         disc, green, brightness = close_up.region[box], view[1][box], view[:, box[0], box[1]].max(0)
         surround = dilated(np.pad(disc, 2), 2, diagonal=True) & ~np.pad(disc, 2)
@@ -70,34 +64,32 @@ def roughness(image: Tensor) -> float:
     return float(np.percentile(edges, 90)) if edges.size else 0.0
 
 
-class ReviewDiscd(Transform):
-    """Fails an image that shows no disc, and adds a doubt for each sign that its measures may be wrong."""
-
-    def __call__(self, data: Case) -> Case:
-        close_up: CloseUp = data["look"]
-        signs, sighting = DiscSigns.of(data), close_up.sighting
-        diameter_px = close_up.disc.diameter * data["frame"].scale
-        height, width = data["image"].shape[1:]
-        down, across = abs(close_up.disc.row - height / 2), abs(close_up.disc.column - width / 2)
-        if signs.redness < 0.02:
-            raise InputError("not a colour fundus photograph: its colours are not a retina's")
-        unsure, vague = sighting.certainty < 0.7, signs.haze > 0.45
-        if roughness(data["image"]) > (0.2 if unsure or vague else 0.4):
-            raise InputError("not a colour fundus photograph: it has too many sharp edges")
-        if signs.haze > (0.9 if sighting.certainty > 0.5 else 0.5):
-            raise InputError("no optic disc found with a clear outline")
-        checks = {
-            UNSURE_PLACE: unsure or close_up.misfit > 2 * MAX_MISFIT,
-            "there may be a second disc": sighting.rival_share > 0.5,
-            "the field is too elongated for one eye": max(height, width) > 1.65 * min(height, width),
-            "the photograph may lie on its side": down > max(0.18 * max(height, width), 1.5 * across),
-            UNSURE_OUTLINE: vague,
-            "the disc is cut off by the edge of the field": signs.cut_share > 0.03,
-            "the disc is overexposed": signs.burnt_share > 0.55,
-            "the disc has too few colours, as in a palette image": flat_share(data["image"], close_up.disc) > 0.05,
-            "the disc is blurred": signs.detail < 0.008,
-            f"the disc is only {diameter_px:.0f} px wide": diameter_px < MIN_DISC_PX,
-            NO_CUP: data["result"]["vertical_cdr"] == 0,
-        }
-        doubts = [*(doubt for doubt, holds in checks.items() if holds), *data["doubts"]]
-        return {**data, "doubts": doubts, "uncertainty": signs.haze + signs.cup_haze}
+def review_disc(photograph: Photograph, close_up: CloseUp, cdr: float | None) -> tuple[list[Finding], float]:
+    """A doubt for each sign that the measures may be wrong, and the outlines' uncertainty. Fails what shows no disc."""
+    image, sighting = photograph.pixels, close_up.sighting
+    signs, diameter_px = DiscSigns.of(image, close_up), close_up.disc.diameter * photograph.frame.scale
+    height, width = image.shape[1:]
+    down, across = abs(close_up.disc.row - height / 2), abs(close_up.disc.column - width / 2)
+    if signs.redness < 0.02:
+        raise InputError("not a colour fundus photograph: its colours are not a retina's", code="not_a_photograph")
+    unsure, vague = sighting.certainty < 0.7, signs.haze > 0.45
+    if roughness(image) > (0.2 if unsure or vague else 0.4):
+        raise InputError("not a colour fundus photograph: it has too many sharp edges", code="not_a_photograph")
+    if signs.haze > (0.9 if sighting.certainty > 0.5 else 0.5):
+        raise InputError("no optic disc found with a clear outline", code="no_disc")
+    is_flat, is_long = flat_share(image, close_up.disc) > 0.05, max(height, width) > 1.65 * min(height, width)
+    is_aside = down > max(0.18 * max(height, width), 1.5 * across)
+    checks = {
+        doubt("disc_place_uncertain", "the disc's position is uncertain"): unsure or close_up.misfit > 2 * MAX_MISFIT,
+        doubt("second_disc", "there may be a second disc"): sighting.rival_share > 0.5,
+        doubt("field_elongated", "the field is too elongated for one eye"): is_long,
+        doubt("on_its_side", "the photograph may lie on its side"): is_aside,
+        doubt("disc_outline_uncertain", "the disc's outline is uncertain"): vague,
+        doubt("disc_cut_off", "the disc is cut off by the edge of the field"): signs.cut_share > 0.03,
+        doubt("disc_overexposed", "the disc is overexposed"): signs.burnt_share > 0.55,
+        doubt("few_colours", "the disc has too few colours, as in a palette image"): is_flat,
+        doubt("disc_blurred", "the disc is blurred"): signs.detail < 0.008,
+        doubt("disc_small", f"the disc is only {diameter_px:.0f} px wide"): diameter_px < MIN_DISC_PX,
+        doubt("no_cup", "no cup found"): cdr == 0,
+    }
+    return [finding for finding, holds in checks.items() if holds], signs.haze + signs.cup_haze

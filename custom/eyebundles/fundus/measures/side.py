@@ -1,9 +1,7 @@
 """Which eye a photograph shows, and what needs both eyes."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from eyebundles.fundus.inference.views import Circle
 
@@ -29,24 +27,3 @@ def side_in_image(right_eye_logit: float | None, disc: Circle, field_shape: Sequ
     side = "right" if right_eye_logit > 0 else "left"
     least = {side: MIN_SIDE_LOGIT, None: MIN_LONE_SIDE_LOGIT}.get(side_by_position(disc, field_shape), math.inf)
     return side if abs(right_eye_logit) >= least else None
-
-
-def add_cdr_asymmetry(rows: Sequence[dict[str, Any]]) -> None:
-    """Fill `cdr_asymmetry` for each patient who has exactly one measured photograph of each eye."""
-    patients = defaultdict(list)
-    for row in rows:
-        if row["patient"] is not None and row["status"] != "failed":
-            patients[row["patient"]].append(row)
-    for eyes in patients.values():
-        if len(eyes) == 2 and {eye["side"] for eye in eyes} == {"left", "right"}:
-            for eye, fellow in (eyes, eyes[::-1]):
-                eye["cdr_asymmetry"] = abs(eye["vertical_cdr"] - fellow["vertical_cdr"])
-                if fellow["status"] == "review":
-                    _note(eye, "the CDR asymmetry rests on a fellow eye that needs review")
-        elif len(eyes) > 1:
-            for eye in eyes:
-                _note(eye, "no CDR asymmetry: the patient needs exactly one right and one left photograph")
-
-
-def _note(row: dict[str, Any], note: str) -> None:
-    row["message"] = "; ".join(filter(None, [row["message"], note]))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 class Logits(NamedTuple):
     regions: Tensor  # (batch, 3, rows, columns): background, rim, cup
-    glaucoma: Tensor  # (batch,)
+    glaucoma: Tensor  # (batch,); NaN from a network that only segments
     right_eye: Tensor | None  # (batch,), from a network that tells the side
 
 
@@ -19,7 +19,8 @@ def join_output(regions: Tensor, scores: Tensor) -> Tensor:
 
 
 def split_output(output: Tensor) -> Logits:
-    return Logits(output[:, :3], output[:, 3, 0, 0], output[:, 4, 0, 0] if output.shape[1] > 4 else None)
+    glaucoma = output[:, 3, 0, 0] if output.shape[1] > 3 else torch.full_like(output[:, 0, 0, 0], torch.nan)
+    return Logits(output[:, :3], glaucoma, output[:, 4, 0, 0] if output.shape[1] > 4 else None)
 
 
 def mirror_output(output: Tensor) -> Tensor:

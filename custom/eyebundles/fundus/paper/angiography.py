@@ -13,8 +13,9 @@ from eyebundles.core.case import Case
 from eyebundles.core.errors import InputError
 from eyebundles.core.runtime import to_device
 from eyebundles.evaluation.metrics import CaseMetric
+from eyebundles.fundus.inference.views import Square
 from eyebundles.fundus.paper.whole import WholeInferer, whole_view
-from eyebundles.fundus.training.labels import on_working_grid
+from eyebundles.fundus.training.labels import cached, on_working_grid
 from eyebundles.io.images import open_image
 
 WINDOW_PX = 11
@@ -27,9 +28,10 @@ class LoadAngiogramd(Transform):
         if "registered" not in data:
             raise InputError("has no registered angiogram; run eyebundles register", data["source"])
         with open_image(data["registered"]) as angiogram:
-            if angiogram.mode != "LA" or angiogram.size[::-1] != data["frame"].shape:
+            if angiogram.mode != "LA" or angiogram.size[::-1] != data["input"].frame.shape:
                 raise InputError("is not registered to its photograph; run eyebundles register")
-            return {**data, "label": on_working_grid([np.asarray(band) for band in angiogram.split()], data)}
+            label = on_working_grid([np.asarray(band) for band in angiogram.split()], data["input"])
+        return cached(data) | {"label": label}
 
 
 class AngiogramLoss(nn.Module):
@@ -45,8 +47,8 @@ class AngiogramLoss(nn.Module):
 class AngiogramInferer(WholeInferer):
     """Gives the predicted angiogram of each whole view."""
 
-    def prediction(self, image: Tensor, output: Tensor) -> Tensor:
-        return output
+    def pred(self, view: Tensor, square: Square, network: nn.Module) -> Tensor:
+        return self.run(view, network).cpu()
 
 
 class AngiogramSimilarity(CaseMetric):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eyebundles.core.errors import InputError
-from eyebundles.core.runtime import load_weights
+from eyebundles.core.weights import load_weights
 from eyebundles.fundus.networks.output import join_output
 
 DESIGNS = ("proposed", "base", "segmentation", "classification")

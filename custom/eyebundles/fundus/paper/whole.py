@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
-from monai.inferers import Inferer
-from monai.transforms import RandomizableTransform, Transform
+from monai.transforms import RandomizableTransform
 from torch import Tensor, nn
 
 from eyebundles.core.case import Case
-from eyebundles.core.errors import InputError
-from eyebundles.core.runtime import device_of, run_network, to_device
-from eyebundles.fundus.inference.inferer import CloseUp, Look, close_up_of, sighting_of
+from eyebundles.core.pipeline import Step
+from eyebundles.core.runtime import device_of, to_device
+from eyebundles.core.tensors import to_bytes
+from eyebundles.fundus.inference.inferer import LookInferer
+from eyebundles.fundus.inference.looks import as_pred, close_up_of, look_of, resampled, sighting_of
 from eyebundles.fundus.inference.masks import most_likely_mask
 from eyebundles.fundus.inference.views import Square, cut_view
 from eyebundles.fundus.networks.output import split_output
+from eyebundles.fundus.types import GlaucomaPrediction, Look
 
 
 def whole_view(field: Tensor, retina_px: int) -> Tensor:
@@ -25,40 +27,38 @@ def whole_view(field: Tensor, retina_px: int) -> Tensor:
     return cut_view(field, square, round(retina_px * square.side / field.shape[-1]))
 
 
-class WholeInferer(Inferer):
-    """Takes 8-bit (3, rows, columns) fields of view of any sizes, and gives a Look at the whole of each."""
+@dataclass
+class WholeInferer(LookInferer):
+    """Takes (3, rows, columns) fields of view in 0..1. Each `pred` is the logits of the whole, with its Look."""
 
-    def __init__(self, retina_px: int, precision: str = "auto") -> None:
-        self.retina_px = retina_px
-        self.precision = precision
+    retina_px: int
 
-    def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[Any]:  # type: ignore[override]
-        views = (whole_view(to_device(image, device_of(network)), self.retina_px)[None] for image in inputs)
-        outputs = (run_network(network, view, self.precision) for view in views)
-        return [self.prediction(image, output.cpu()) for image, output in zip(inputs, outputs, strict=True)]
+    def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[Tensor]:  # type: ignore[override]
+        images = (to_device(to_bytes(image), device_of(network)) for image in inputs)
+        return [self.pred(whole_view(image, self.retina_px)[None], Square.holding(image), network) for image in images]
 
-    def prediction(self, image: Tensor, output: Tensor) -> Any:
-        regions, glaucoma, _ = split_output(output)
-        return Look(Square.holding(image), regions[0].contiguous(), glaucoma.item())
+    def pred(self, view: Tensor, square: Square, network: nn.Module) -> Tensor:
+        regions, glaucoma, _ = split_output(self.outputs(view, network).cpu())
+        look = Look(square, regions[0].contiguous(), glaucoma.item(), findings=self.findings(view.shape[-1]))
+        return as_pred(self.kept(look))
+
+    def kept(self, look: Look) -> Look | None:
+        return look
 
 
 class WholeCloseUpInferer(WholeInferer):
-    """Gives the part of each Look around its disc, to be measured and reviewed like the shipped network's."""
+    """Keeps the part of each Look around its disc, to be measured and reviewed like the shipped network's."""
 
     view_px, disc_diameters = 192, 2.5
 
-    def prediction(self, image: Tensor, output: Tensor) -> CloseUp | None:
-        look: Look = super().prediction(image, output)
-        if look.logits[0, 0, 0].isnan():
-            raise InputError("a network that does not segment can only be evaluated")
+    def kept(self, look: Look) -> Look | None:
+        if not look.segments:
+            return look
         if (sighting := sighting_of(1 - look.logits.softmax(0)[0].numpy(), look.square)) is None:
             return None
         square = Square.around(*sighting.disc[:2], sighting.disc.diameter * self.disc_diameters)
-        steps = (torch.arange(self.view_px) + 0.5) * square.side / self.view_px
-        points = torch.cartesian_prod(steps + square.top - look.square.top, steps + square.left - look.square.left)
-        grid = (2 * points.flip(-1) / look.square.side - 1).view(1, self.view_px, self.view_px, 2)
-        logits = F.grid_sample(look.logits[None], grid, padding_mode="border", align_corners=False)[0]
-        return close_up_of(Look(square, logits, look.glaucoma_logit), sighting, sighting.disc)
+        logits = resampled(look.logits, look.square, square, self.view_px)
+        return close_up_of(replace(look, square=square, logits=logits), sighting, sighting.disc)
 
 
 class RandWholeViewd(RandomizableTransform):
@@ -77,7 +77,7 @@ class RandWholeViewd(RandomizableTransform):
         self.device = device
 
     def __call__(self, data: Case) -> Case:
-        image = to_device(data["image"], self.device)
+        image = to_device(to_bytes(data["image"]), self.device)
         label = to_device(data["label"], self.device) if "label" in data else torch.zeros_like(image[:2])
         view = torch.cat([whole_view(pixels, self.retina_px) for pixels in (image, label)])[None]
         zoom = 2 ** self.R.uniform(-self.octaves, self.octaves)
@@ -94,11 +94,14 @@ class RandWholeViewd(RandomizableTransform):
         }
 
 
-class MostLikelyMaskd(Transform):
+class MostLikelyMaskd(Step):
     """The paper's scoring: each pixel's likeliest class with no post-processing, and the head's own probability."""
 
-    def __call__(self, data: Case) -> Case:
-        look: Look = data["pred"]
-        result = {} if math.isnan(look.glaucoma_logit) else {"glaucoma_probability": look.head_probability}
-        mask = None if look.logits[0, 0, 0].isnan() else most_likely_mask(look.logits, look.square, data["frame"])
-        return {**data, "look": look, "pred": mask, "result": result}
+    reads = "pred"
+
+    def apply(self, data: Case) -> Case:
+        look = look_of(data["pred"])
+        assert look is not None
+        mask = most_likely_mask(look.logits, look.square, data["input"].frame) if look.segments else None
+        probability = None if math.isnan(look.glaucoma_logit) else look.head_probability
+        return {"result": GlaucomaPrediction(glaucoma_probability=probability, mask=mask, look=look)}

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from monai.losses import DiceLoss
 from torch import Tensor, nn
 
+from eyebundles.core.errors import InputError
 from eyebundles.core.runtime import to_device
 from eyebundles.fundus.networks.output import split_output
 
@@ -49,6 +50,8 @@ class GlaucomaLoss(nn.Module):
                 loss = loss + SIDE_WEIGHT * F.binary_cross_entropy_with_logits(logits, is_right * 0.98 + 0.01)
             losses["segmentation"] = loss
         if "classification" in self.tasks and (diagnosed := _known(batch, "glaucoma")).any():
+            if output.shape[1] < 4:
+                raise InputError("this network has no channel for the diagnosis; set loss#tasks to [segmentation]")
             losses["classification"] = self.classification(*rows(diagnosed, glaucoma, batch["glaucoma"]))
         return losses
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from eyebundles.core.fused import for_inference
-from eyebundles.core.runtime import load_weights, place, to_device
-from eyebundles.fundus.networks.choice import compact_network
+from eyebundles.core.runtime import place, to_device
 from eyebundles.fundus.networks.output import split_output
+from eyebundles.fundus.weights import GlaucomaWeights
 
 
 class Rehearsal(nn.Module):
@@ -22,7 +22,8 @@ class Rehearsal(nn.Module):
         self.loss = loss
         self.teacher: nn.Module | None = None
         if weights is not None:
-            load_weights(teacher := compact_network(weights=weights), weights)
+            stored = GlaucomaWeights(weights)
+            stored.load_into(teacher := stored.network())
             self.teacher = for_inference(place(teacher, device))
 
     def forward(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor | None]:

@@ -1,9 +1,10 @@
 """The rim and cup of a DICOM photograph, back in DICOM."""
 
+from typing import Any
+
 import numpy as np
 from pydicom.sr.coding import Code
 
-from eyebundles.core.case import Case
 from eyebundles.integrations.dicom.objects import DicomResults, own_code
 
 
@@ -11,5 +12,5 @@ class DiscResults(DicomResults):
     segments = {"rim": own_code("neuroretinal_rim"), "cup": own_code("optic_cup")}  # noqa: RUF012
     procedure = Code("OP", "DCM", "Ophthalmic Photography")
 
-    def labels(self, case: Case) -> np.ndarray:
-        return case["pred"][None]
+    def labels(self, result: Any) -> np.ndarray:
+        return result.mask[None]

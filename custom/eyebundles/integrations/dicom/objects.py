@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,8 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 from pydicom.valuerep import DA
 
-from eyebundles.core.case import Case, message_of, status_of
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import Finding, doubt
 from eyebundles.io.dicom import DICOM_SUFFIXES, read_header
 from eyebundles.io.images import format_suffix
 from eyebundles.io.quiet import quietly
@@ -64,32 +63,42 @@ class DicomResults(ABC):
     segments: Mapping[str, Code]  # by label, in the order of the mask's values from 1
     procedure: Code
 
-    def __init__(self, model_version: str, measures: Sequence[str]) -> None:
+    def __init__(self, model_version: str) -> None:
         if not HAS_HIGHDICOM:
             raise InputError("DICOM results need the dicom extra: pip install highdicom")
         self.model_version = model_version
-        self.measures = measures
 
     @abstractmethod
-    def labels(self, case: Case) -> np.ndarray:
+    def labels(self, result: Any) -> np.ndarray:
         """(frames, rows, columns), for every frame of the source."""
 
-    def further_objects(self, case: Case, source: Dataset, segmentation: Dataset) -> dict[str, Dataset]:
+    def further_objects(self, result: Any, source: Dataset, segmentation: Dataset) -> dict[str, Dataset] | Finding:
+        """Or the note that says why there are none."""
         return {}
 
-    def __call__(self, case: Case, folder: Path) -> Path | None:
-        if format_suffix(case["source"]) not in DICOM_SUFFIXES:
-            return None
-        with _as_doubt(case):
-            source = _source(case["source"])
-            segmentation = self._segmentation(case, source)
-            objects = {"segmentation": segmentation, "report": self._report(case, source, segmentation)}
-            objects |= self.further_objects(case, source, segmentation)
-            folder.mkdir(exist_ok=True)
-            for name, dataset in objects.items():
-                dataset.save_as(folder / f"{name}.dcm", enforce_file_format=True)
-            return folder
-        return None
+    def __call__(self, result: Any, folder: Path) -> tuple[Path | None, list[Finding]]:
+        """The libraries' messages and warnings can quote the patient's record, so none is passed on."""
+        if format_suffix(result.source) not in DICOM_SUFFIXES:
+            return None, []
+        try:
+            with quietly():
+                return folder, self._write(result, folder)
+        except OSError:
+            raise
+        except Exception as error:
+            refusal = f"highdicom refused its header ({type(error).__name__})"
+            reason = error.reason if isinstance(error, InputError) else refusal
+            return None, [doubt("no_dicom_results", f"no DICOM results, as {reason}")]
+
+    def _write(self, result: Any, folder: Path) -> list[Finding]:
+        source = _source(result.source)
+        segmentation = self._segmentation(result, source)
+        objects = {"segmentation": segmentation, "report": self._report(result, source, segmentation)}
+        further = self.further_objects(result, source, segmentation)
+        folder.mkdir(exist_ok=True)
+        for name, dataset in (objects if isinstance(further, Finding) else objects | further).items():
+            dataset.save_as(folder / f"{name}.dcm", enforce_file_format=True)
+        return [further] if isinstance(further, Finding) else []
 
     def _new_series(self, number: int) -> dict[str, Any]:
         return {
@@ -105,35 +114,35 @@ class DicomResults(ABC):
             "specific_character_set": "ISO_IR 192",
         }
 
-    def _segmentation(self, case: Case, source: Dataset) -> Dataset:
+    def _segmentation(self, result: Any, source: Dataset) -> Dataset:
         described = [segment(n, *entry, self.model_version) for n, entry in enumerate(self.segments.items(), start=1)]
         options = {"content_creator_name": "eyebundles^", "omit_empty_frames": False, **self._new_series(9001)}
         shared, frame = source.SharedFunctionalGroupsSequence[0], source.PerFrameFunctionalGroupsSequence[0]
         stated = shared.get("PixelMeasuresSequence") or frame.get("PixelMeasuresSequence")
         # highdicom needs a spacing; a made-up one is taken out again.
         shared.PixelMeasuresSequence = stated or group(PixelSpacing=[1, 1])
-        segmentation = highdicom.seg.Segmentation([source], self.labels(case), "BINARY", described, **options)
+        segmentation = highdicom.seg.Segmentation([source], self.labels(result), "BINARY", described, **options)
         if not stated:
             segmentation.SharedFunctionalGroupsSequence[0].pop("PixelMeasuresSequence", None)
         if "FrameOfReferenceUID" not in segmentation:
             segmentation.PatientOrientation = source.get("PatientOrientation")
         return segmentation
 
-    def _report(self, case: Case, source: Dataset, segmentation: Dataset) -> Dataset:
-        sr, result = highdicom.sr, case["result"]
+    def _report(self, result: Any, source: Dataset, segmentation: Dataset) -> Dataset:
+        sr = highdicom.sr
         measurements = [
             sr.Measurement(own_code(name), float(value), _unit(name))
-            for name in self.measures
-            if isinstance(value := result[name], int | float) and math.isfinite(value)
+            for name, value in result.measures().items()
+            if isinstance(value, int | float) and math.isfinite(value)
         ]
         findings = sr.MeasurementsAndQualitativeEvaluations(
             sr.TrackingIdentifier(generate_uid(), "eyebundles"),
-            finding_sites=[sr.FindingSite(codes.SCT.Eye, EYES.get(result["side"]))],
+            finding_sites=[sr.FindingSite(codes.SCT.Eye, EYES.get(result.side))],
             measurements=measurements,
-            qualitative_evaluations=[sr.QualitativeEvaluation(own_code("status"), own_code(status_of(case)))],
+            qualitative_evaluations=[sr.QualitativeEvaluation(own_code("status"), own_code(result.status))],
             source_images=[sr.SourceImageForMeasurementGroup.from_source_image(source)],
         )
-        if message := message_of(case):
+        if message := result.message:
             findings[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, message, "CONTAINS"))
         device = sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[SCHEME]), "eyebundles")
         context = sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device))
@@ -170,18 +179,3 @@ def _source(path: Path) -> Dataset:
             raise InputError("its frames have no positions in a frame of reference")
         source.pop("FrameOfReferenceUID", None)  # the segmentation then lies on its pixels alone
     return source
-
-
-@contextmanager
-def _as_doubt(case: Case) -> Iterator[None]:
-    """The libraries' messages and warnings can quote the patient's record, so none is passed on."""
-    try:
-        with quietly():
-            yield
-    except OSError:
-        raise
-    except Exception as error:
-        reason = (
-            error.reason if isinstance(error, InputError) else f"highdicom refused its header ({type(error).__name__})"
-        )
-        case["doubts"] = [*case["doubts"], f"no DICOM results, as {reason}"]

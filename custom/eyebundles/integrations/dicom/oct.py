@@ -10,10 +10,9 @@ from pydicom.sr.coding import Code
 from pydicom.uid import UID, generate_uid
 from pydicom.valuerep import DSfloat
 
-from eyebundles.core.case import Case
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import Finding, note
 from eyebundles.integrations.dicom.objects import DicomResults, group, highdicom, own_code, segment
-from eyebundles.oct.measures.drusen import label_volume
 
 HEIGHT_MAP_STORAGE = UID("1.2.840.10008.5.1.4.1.1.66.8")
 SURFACES = {
@@ -31,21 +30,22 @@ class LayerResults(DicomResults):
     segments = {"retina": codes.SCT.Retina, "RPE": own_code("RPE_band"), "drusen": own_code("drusen")}  # noqa: RUF012
     procedure = Code("OPT", "DCM", "Ophthalmic Tomography")
 
-    def labels(self, case: Case) -> np.ndarray:
-        if case["layout"].is_separate_line:
+    def labels(self, result: Any) -> np.ndarray:
+        if result.scan.layout.is_separate_line:
             raise InputError("its B-scans are not one raster")
-        return label_volume(case["pred"], case["drusen_height"], case["layout"].shape[1])
+        return result.mask
 
-    def further_objects(self, case: Case, source: Dataset, segmentation: Dataset) -> dict[str, Dataset]:
-        layout, spacing = case["layout"], case["layout"].spacing
+    def further_objects(self, result: Any, source: Dataset, segmentation: Dataset) -> dict[str, Dataset] | Finding:
+        layout, spacing = result.scan.layout, result.scan.layout.spacing
         if not source.get("FrameOfReferenceUID") or not spacing.ascan_um or not spacing.depth_um:
-            case["notes"] = [*case["notes"], "no DICOM height map, which needs a frame of reference and a spacing"]
-            return {}
+            return note("no_height_map", "no DICOM height map, which needs a frame of reference and a spacing")
         bscans, rows, ascans = layout.shape
         maps: Any = copy.deepcopy(Dataset(segmentation))
         for name in (*OF_BINARY_SEGMENTS, "DimensionOrganizationType"):
             maps.pop(name, None)
-        heights = np.stack([getattr(case["pred"], name) for name in SURFACES]) + 0.5  # DICOM counts from the top edge
+        heights = (
+            np.stack([getattr(result.surfaces, name) for name in SURFACES]) + 0.5
+        )  # DICOM counts from the top edge
         maps.file_meta = copy.deepcopy(segmentation.file_meta)
         maps.update(
             {
@@ -68,7 +68,7 @@ class LayerResults(DicomResults):
                 ],
                 "DimensionIndexSequence": maps.DimensionIndexSequence[:1],  # by segment
                 "SharedFunctionalGroupsSequence": group(
-                    **_geometry(case), **_derivation(source, rows, spacing.depth_um)
+                    **_geometry(result), **_derivation(source, rows, spacing.depth_um)
                 ),
                 "PerFrameFunctionalGroupsSequence": [
                     group(
@@ -86,10 +86,10 @@ def _decimals(values: np.ndarray) -> list[DSfloat]:
     return [DSfloat(float(value), auto_format=True) for value in values]
 
 
-def _geometry(case: Case) -> dict[str, list[Dataset]]:
+def _geometry(result: Any) -> dict[str, list[Dataset]]:
     """The map lies across the top of the B-scans."""
-    spacing, header = case["layout"].spacing, case["layout"].header
-    between_um = spacing.for_bscans(case["layout"].shape[0]).bscan_um or 0  # a single row has none
+    spacing, header = result.scan.layout.spacing, result.scan.layout.header
+    between_um = spacing.for_bscans(result.scan.layout.shape[0]).bscan_um or 0  # a single row has none
     groups = {"PixelMeasuresSequence": group(PixelSpacing=_decimals(np.array([between_um, spacing.ascan_um]) / 1000))}
     if header is not None:
         across, _, onward, corner = (header.get_best_affine()[:3] * [[-1], [-1], [1]]).T

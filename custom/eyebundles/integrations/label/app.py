@@ -14,10 +14,17 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
 from monailabel.tasks.activelearning.random import Random
 
-from eyebundles.core.bundle import BUNDLES, bundle_root
+from eyebundles.core.bundle import bundle_root
+from eyebundles.fundus.io.writers import write_mask as write_disc_mask
+from eyebundles.fundus.model import GlaucomaModel
+from eyebundles.integrations.label.answers import as_json
 from eyebundles.integrations.label.masks import for_viewer, label_values
 from eyebundles.integrations.label.model import WarmBundle
 from eyebundles.integrations.label.training import fine_tune
+from eyebundles.io.lists import listed_side
+from eyebundles.oct.io.writers import write_mask as write_scan_mask
+from eyebundles.oct.measures.placement import listed_placement
+from eyebundles.oct.model import DrusenModel
 
 REFUSALS: ContextVar[list[str] | None] = ContextVar("refusals", default=None)  # of a request that needs a mask
 SCORING_SECONDS = 20  # for each request; a viewer would give up on a longer one
@@ -35,12 +42,12 @@ class Infer(InferTask):
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
         row = {name: str(value) for name, value in request.items() if value not in (None, "")}
-        case, answer = self.bundle.analyse(Path(request["image"]), row)
-        answer["label_names"] = self.labels
-        if "failure" in case:
+        result = self.bundle.analyse(Path(request["image"]), row)
+        answer = as_json(result) | {"model_version": result.model_version, "label_names": self.labels}
+        stem = Path(tempfile.gettempdir(), uuid.uuid4().hex)  # Label removes the file
+        if result.status == "failed" or (mask := self.bundle.write_mask(result, stem)) is None:
             return None, answer
-        mask = self.bundle.write_mask(case, Path(tempfile.gettempdir(), uuid.uuid4().hex))  # Label removes it
-        return str(for_viewer(mask, case["source"], request.get("result_extension"))), answer
+        return str(for_viewer(mask, result.source, request.get("result_extension"))), answer
 
 
 class Train(TrainTask):
@@ -81,15 +88,14 @@ class LeastCertain(Strategy):
         self.scores: dict[tuple[Any, ...], float | None] = {}
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any] | None:
-        version, deadline = self.bundle.parts()("record").model_version, time.monotonic() + SCORING_SECONDS
+        version, deadline = self.bundle.model().model_version, time.monotonic() + SCORING_SECONDS
         scored: dict[str, float] = {}
         waiting = 0
         for name in datastore.get_unlabeled_images():
             path = Path(datastore.get_image_uri(name))
             key = path, path.stat().st_mtime_ns, version
             if key not in self.scores and (time.monotonic() < deadline or not scored):
-                case, _ = self.bundle.analyse(path, {})
-                self.scores[key] = None if "failure" in case else case["uncertainty"]
+                self.scores[key] = self.bundle.analyse(path, {}).uncertainty
             waiting += key not in self.scores
             if (score := self.scores.get(key)) is not None:
                 scored[name] = score
@@ -101,7 +107,11 @@ class LeastCertain(Strategy):
 
 class EyeApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self.bundles = {task: WarmBundle(name, Path(app_dir, "model", f"{task}.pt")) for task, name in BUNDLES.items()}
+        trained = Path(app_dir, "model")
+        self.bundles = {
+            "glaucoma": WarmBundle(GlaucomaModel, listed_side, write_disc_mask, trained / "glaucoma.pt"),
+            "drusen": WarmBundle(DrusenModel, listed_placement, write_scan_mask, trained / "drusen.pt"),
+        }
         super().__init__(app_dir, studies, conf, "eyebundles", "Glaucoma and drusen. For research, not for diagnosis.")
 
     def init_infers(self) -> dict[str, InferTask]:

@@ -1,47 +1,45 @@
-"""A bundle kept warm between requests, with the weights that Label last trained."""
+"""A model kept warm between requests, with the weights that Label last trained."""
 
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from eyebundles.core.bundle import run_configs
-from eyebundles.core.case import Case
-from eyebundles.integrations.label.answers import as_json
+from eyebundles.core.case import Case, recording_failure
+from eyebundles.core.errors import InputError
+from eyebundles.core.model import Model
 from eyebundles.io.dicom import DICOM_SUFFIXES
 from eyebundles.io.images import format_suffix
-from eyebundles.study.engine import recording_failure
+from eyebundles.io.lists import Row
 
 
+@dataclass
 class WarmBundle:
-    """Runs the parts of `inference.json` on one file at a time, from `trained` once it exists."""
+    """Uses the weights at `trained` once they exist. `read_row` takes from a request what a list could say."""
 
-    def __init__(self, name: str, trained: Path) -> None:
-        self.name = name
-        self.trained = trained
-        self.lock = threading.Lock()
-        self.loaded: tuple[int | None, Any] | None = None
+    kind: type[Model[Any]]
+    read_row: Callable[[Row], Case]
+    write_mask: Callable[[Any, Path], Path | None]
+    trained: Path
+    loaded: tuple[int | None, Model[Any]] | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def parts(self) -> Any:
-        stamp = self.trained.stat().st_mtime_ns if self.trained.exists() else None
-        if self.loaded is None or self.loaded[0] != stamp:
-            weights = {"weights": self.trained} if stamp else {}
-            parser = run_configs(self.name, "inference", run=["@load_weights", "$@evaluator.fold_network()"], **weights)
-            self.loaded = stamp, parser.get_parsed_content
-        return self.loaded[1]
+    @property
+    def name(self) -> str:
+        return self.kind.bundle
 
-    def analyse(self, path: Path, row: dict[str, str]) -> tuple[Case, dict[str, Any]]:
-        """The finished case and its answer. `row` holds what a list could say of the image, such as its side."""
+    def model(self) -> Model[Any]:
         with self.lock:
-            part = self.parts()
-            case: Case = {"source": path, "image": path}
-            if format_suffix(path) in DICOM_SUFFIXES:
-                case["failure"] = "MONAI Label's environment cannot read DICOM; use the eyebundles command"
-            else:
-                with recording_failure(case):
-                    case |= part("inputs").read_row(row)
-                    case = part("preprocessing")(case)
-                    part("evaluator").analyse([case])
-            return case, as_json(case) | {"model_version": part("record").model_version}
+            stamp = self.trained.stat().st_mtime_ns if self.trained.exists() else None
+            if self.loaded is None or self.loaded[0] != stamp:
+                self.loaded = stamp, self.kind.load(self.trained if stamp else None)
+            return self.loaded[1]
 
-    def write_mask(self, case: Case, stem: Path) -> Path:
-        return self.parts()("results").files["mask"](case, stem)
+    def analyse(self, path: Path, row: Row) -> Any:
+        given: Case = {"source": path}
+        with recording_failure(given):
+            if format_suffix(path) in DICOM_SUFFIXES:
+                raise InputError("MONAI Label's environment cannot read DICOM; use the eyebundles command")
+            given |= self.read_row(row)
+        return self.model().analyse([path], given)[0]

@@ -27,16 +27,16 @@ def fine_tune(root: Path, items: Sequence[Mapping[str, Any]], weights: Path, **s
         label_values,
     )
 
-    preprocessing = run_configs(root, "inference", run=[]).get_parsed_content("preprocessing")
+    read = run_configs(root, "inference", run=[]).get_parsed_content("reader")
     with tempfile.TemporaryDirectory() as name:
         folder, values, rows = Path(name), label_values(root), []
         for index, item in enumerate(items):
             try:
-                case = preprocessing.transforms[0]({"image": Path(item["image"])})
+                case = read({"image": Path(item["image"])})
             except InputError as error:
                 logger.info("Left out: %s", error)
                 continue
-            label = for_training(item, values, folder / str(index), is_scan="scan" in case)
+            label = for_training(item, values, folder / str(index), is_scan=case["image"].ndim == 4)
             rows.append({"image": Path(item["image"]).resolve(), "label": label})
         if not rows:
             raise InputError("no image that this bundle reads has a final label")

@@ -1,51 +1,59 @@
 """Running the network over a scan, a few B-scans at a time."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import torch
-from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from eyebundles.core.runtime import device_of, run_network, to_device
+from eyebundles.core.errors import InputError
+from eyebundles.core.pipeline import FramingInferer
+from eyebundles.core.runtime import device_of, to_device
+from eyebundles.core.tensors import to_bytes
 from eyebundles.core.threads import map_in_threads
+from eyebundles.oct.inference.lines import SoftmaxLines
 from eyebundles.oct.inference.surfaces import SURFACE_NAMES, extract_rows, fluid_rows
 
 PIXELS_PER_BATCH = 2**19  # stays in the cache
 PIXELS_PER_GPU_BATCH = 2**23
 
 
-class ColumnMaps(NamedTuple):
-    """What the network says of each column of a scan, on its own grid."""
-
-    surfaces: Tensor  # `extract_rows`, as (3, surfaces, B-scans, columns)
-    fluid: Tensor  # `fluid_rows`, as (B-scans, columns)
-
-
-class SurfaceInferer(Inferer):
-    """Takes 8-bit scans (B-scans, rows, columns), and gives the ColumnMaps of each.
+@dataclass
+class BScanInferer(FramingInferer):
+    """Takes scans of (1, B-scans, rows, columns) in 0..1, and reduces each few B-scans' logits as they come.
 
     MONAI's `SliceInferer` would keep every logit of the volume, and cannot return one value per column.
     """
 
-    def __init__(self, bscans_per_batch: int | None = None, *, precision: str = "auto") -> None:
-        self.bscans_per_batch = bscans_per_batch  # by default, as suits the device and their size
-        self.precision = precision
+    bscans_per_batch: int | None = field(default=None, kw_only=True)  # by default, as suits the device and their size
 
-    def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[ColumnMaps]:  # type: ignore[override]
-        return [self._scan(scan, network) for scan in inputs]
+    def reduced(self, logits: Tensor) -> Tensor:
+        """With the B-scans along the first axis."""
+        return logits
 
-    def _scan(self, scan: Tensor, network: nn.Module) -> ColumnMaps:
-        device = device_of(network)
+    def maps(self, scan: Tensor, network: nn.Module) -> Tensor:
+        device, bscans = device_of(network), scan.as_subclass(Tensor).transpose(0, 1)
 
         @torch.inference_mode()
-        def extract(bscans: Tensor) -> tuple[Tensor, Tensor]:
-            logits = run_network(network, to_device(bscans, device)[:, None].float().div_(255), self.precision)
-            surfaces = extract_rows(logits[:, : len(SURFACE_NAMES)]).transpose(1, 2)
-            return surfaces, fluid_rows(logits[:, -1], surfaces)
+        def reduce(some: Tensor) -> Tensor:
+            return self.reduced(self.run(to_device(to_bytes(some), device).float().div_(255), network))
 
         on_cpu = device.type == "cpu"
         pixels = PIXELS_PER_BATCH if on_cpu else PIXELS_PER_GPU_BATCH
-        batches = scan.split(self.bscans_per_batch or max(1, pixels // scan[0].numel()))
-        surfaces, fluid = zip(*map_in_threads(extract, batches, len(batches) if on_cpu else 1), strict=True)
-        return ColumnMaps(torch.cat(surfaces, 2).cpu(), torch.cat(fluid).cpu())
+        batches = bscans.split(self.bscans_per_batch or max(1, pixels // bscans[0].numel()))
+        return torch.cat(list(map_in_threads(reduce, batches, len(batches) if on_cpu else 1))).cpu()
+
+
+class SurfaceInferer(BScanInferer):
+    """For a network with a softmax down each column. Each `pred` is the rows of three lines."""
+
+    def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[Tensor]:  # type: ignore[override]
+        scans = (self.maps(scan, network).transpose(0, 1).contiguous().numpy() for scan in inputs)
+        return [SoftmaxLines(maps[:3], maps[3:]).as_pred() for maps in scans]
+
+    def reduced(self, logits: Tensor) -> Tensor:
+        if logits.shape[1] != len(SURFACE_NAMES) + 1:
+            reason = f"the network gives {logits.shape[1]} channels; it needs the ILM, the RPE, BM and the region"
+            raise InputError(reason, code="bad_config")
+        surfaces = extract_rows(logits[:, : len(SURFACE_NAMES)]).transpose(1, 2)
+        return torch.cat([surfaces.flatten(0, 1), fluid_rows(logits[:, -1], surfaces)[None]]).transpose(0, 1)

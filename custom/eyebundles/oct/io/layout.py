@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import Finding
 from eyebundles.oct.io.stated_spacing import StatedSpacing
 from eyebundles.oct.measures.spacing import Spacing
 
@@ -32,22 +33,15 @@ class Layout:
     left_to_right: bool | None = None  # whether B-scans run as a fundus photograph's rows do, if the file says
     is_separate_line: bool = False  # one of several in a radial or cross scan
     stated: StatedSpacing = field(default_factory=StatedSpacing)  # the file's own spacing
-    doubts: tuple[str, ...] = ()  # about the file, apart from its spacing
-    remarks: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # about the file; those about its spacing join them in `with_given`
 
     def stating(self, stated: StatedSpacing) -> Layout:
         return replace(self, spacing=stated.spacing, stated=stated)
 
     def with_given(self, given: Mapping[str, float]) -> Layout:
         """With the axes of Spacing that a user gives, and all that is then to be said of the spacing."""
-        spacing, doubts, notes = self.stated.with_given(given)
-        return replace(
-            self,
-            spacing=spacing,
-            spacing_is_given=bool(given),
-            doubts=(*self.doubts, *doubts),
-            remarks=(*self.remarks, *notes),
-        )
+        spacing, findings = self.stated.with_given(given)
+        return replace(self, spacing=spacing, spacing_is_given=bool(given), findings=(*self.findings, *findings))
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,10 @@ class StoredScan:
             check_size(*layout.shape)
             scan = voxels(bscans)
             if scan.shape != (len(range(layout.shape[0])[bscans]), *layout.shape[1:]):
-                raise InputError("cannot be read: its B-scans do not have the number or size that its header states")
+                raise InputError(
+                    "cannot be read: its B-scans do not have the number or size that its header states",
+                    code="unreadable",
+                )
             return scan, replace(layout, shape=scan.shape)
 
         return cls(layout.shape[0], load, **options)

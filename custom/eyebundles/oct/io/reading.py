@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from eyebundles.core.errors import InputError, reading
+from eyebundles.core.findings import note
 from eyebundles.io.dicom import DICOM_SUFFIXES
 from eyebundles.io.images import format_suffix, raise_lack_of_memory
 from eyebundles.io.inputs import Contents
@@ -17,7 +18,7 @@ from eyebundles.oct.io.brightness import on_display_scale
 from eyebundles.oct.io.formats.pictures import read_pictures
 from eyebundles.oct.io.layout import Layout, StoredScan
 
-SEPARATE_LINES = "the file's B-scans are not one evenly spaced raster, so each has a row"
+SEPARATE_LINES = note("separate_lines", "the file's B-scans are not one evenly spaced raster, so each has a row")
 OPENERS = {  # imported on use, as some are slow to import
     **dict.fromkeys((".nii", ".nii.gz"), "grids.open_nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "grids.open_itk"),
@@ -46,12 +47,12 @@ def read_scan(source: str | Path | list[Path], number: int | None = None) -> tup
         return on_display_scale(voxels), Layout(voxels.shape)
     with _decoding(paths[0]):
         parts = _parts(paths[0])
-        if number is None and len(parts) > 1:
-            raise InputError(f"holds {len(parts)} scans, and one is needed here")
+        if (number is None and len(parts) > 1) or number not in (None, *range(1, len(parts) + 1)):
+            raise InputError(f"holds {len(parts)} scans, and one is needed here: give its scan_in_file, from 1")
         scan, bscans = parts[(number or 1) - 1]
         voxels, layout = scan.load(bscans)
     if bscans != slice(None):
-        layout = replace(layout, is_separate_line=True, remarks=(SEPARATE_LINES, *layout.remarks))
+        layout = replace(layout, is_separate_line=True, findings=(SEPARATE_LINES, *layout.findings))
     return on_display_scale(voxels), layout
 
 
@@ -78,4 +79,6 @@ def _decoding(path: Path) -> Iterator[None]:
             raise_lack_of_memory(error)
             if isinstance(error, OSError) and error.strerror:
                 raise
-            raise InputError(f"cannot be read: damaged, cut short, or not a {format_suffix(path)} file") from None
+            raise InputError(
+                f"cannot be read: damaged, cut short, or not a {format_suffix(path)} file", code="unreadable"
+            ) from None

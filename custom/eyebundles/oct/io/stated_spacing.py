@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from eyebundles.core.findings import Finding, doubt, note
 from eyebundles.oct.measures.spacing import AXES, Spacing, differ, in_words
 
 DEFAULT = 1  # what writers store when they know no spacing, in any unit
@@ -41,8 +42,8 @@ class StatedSpacing:
         return cls(spacing).doubted(message, [axis for axis in unused if values[axis] != DEFAULT])
 
     def doubted(self, message: str, axes: Collection[str]) -> StatedSpacing:
-        doubt = SpacingDoubt(f"{message}: give --spacing", frozenset(axes))
-        return replace(self, doubts=(*self.doubts, doubt)) if axes else self
+        added = SpacingDoubt(f"{message}: give --spacing", frozenset(axes))
+        return replace(self, doubts=(*self.doubts, added)) if axes else self
 
     def compared(self, others: Sequence[Spacing]) -> StatedSpacing:
         """With what the file states elsewhere, as for its other B-scans."""
@@ -64,10 +65,10 @@ class StatedSpacing:
             f"the file's spacing ({in_words(found)}) is a converter's default, and was not used", found
         )
 
-    def with_given(self, given: Mapping[str, float]) -> tuple[Spacing, list[str], list[str]]:
+    def with_given(self, given: Mapping[str, float]) -> tuple[Spacing, list[Finding]]:
         """The spacing to use, with doubts and notes. A value that is in doubt already cannot be contradicted."""
-        doubts = [doubt.message for doubt in self.doubts if not doubt.axes <= given.keys()]
-        unsound = {axis for doubt in self.doubts for axis in doubt.axes}
+        doubts = [doubt("spacing_unsound", message) for message, axes in self.doubts if not axes <= given.keys()]
+        unsound = {axis for _, axes in self.doubts for axis in axes}
         kept = {axis: value for axis, value in self.spacing.known.items() if axis not in given}
         contradicted = {
             axis: value
@@ -78,10 +79,8 @@ class StatedSpacing:
         if contradicted:
             instead = in_words({axis: given[axis] for axis in contradicted})
             rest = f", with the rest of the file's ({in_words(kept)}), which may be wrong too" if kept else ""
-            doubts.append(
-                f"the spacing is given as {instead}, and the file says {in_words(contradicted)}; "
-                f"the given one was used{rest}"
-            )
+            text = f"the spacing is given as {instead}, and the file says {in_words(contradicted)}"
+            doubts.append(doubt("spacing_disputed", f"{text}; the given one was used{rest}"))
         elif given and kept:
             notes.append(f"the spacing that was not given is the file's ({in_words(kept)})")
-        return replace(self.spacing, **given), doubts, notes
+        return replace(self.spacing, **given), [*doubts, *(note("spacing_source", text) for text in notes)]

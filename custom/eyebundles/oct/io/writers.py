@@ -1,51 +1,64 @@
-"""The files of a finished scan."""
+"""The files of a scan's result. Each is written at `stem` plus its suffix."""
 
 import io
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
 from isal import igzip
 
-from eyebundles.core.case import Case
 from eyebundles.io.cells import write_cells
 from eyebundles.oct.io.formats.grids import UNITS_UM
 from eyebundles.oct.io.layout import Layout
+from eyebundles.oct.io.overlays import draw_bscan_sheet
 from eyebundles.oct.measures import regions, single_drusen
-from eyebundles.oct.measures.drusen import label_volume
+from eyebundles.oct.types import DrusenPrediction
 
 
-def write_surfaces(case: Case, stem: Path) -> Path:
-    path = Path(f"{stem}.npz")
-    np.savez(path, **vars(case["pred"]), drusen_height=case["drusen_height"])
+def write_surfaces(result: DrusenPrediction, stem: Path) -> Path:
+    arrays: dict[str, Any] = vars(result.surfaces) | {"drusen_height": result.drusen_height}
+    np.savez(path := Path(f"{stem}.npz"), **arrays)
     return path
 
 
-def write_drusen(case: Case, stem: Path) -> Path:
-    path = Path(f"{stem}.csv")
-    write_cells(path, case["drusen"], columns=single_drusen.COLUMNS)
+def write_drusen(result: DrusenPrediction, stem: Path) -> Path:
+    write_cells(path := Path(f"{stem}.csv"), result.single_drusen or [], columns=single_drusen.COLUMNS)
     return path
 
 
-def write_regions(case: Case, stem: Path) -> Path | None:
-    if not case["regions"]:
+def write_regions(result: DrusenPrediction, stem: Path) -> Path | None:
+    if not result.regions:
         return None
-    path = Path(f"{stem}.csv")
-    write_cells(path, case["regions"], columns=regions.COLUMNS)
+    write_cells(path := Path(f"{stem}.csv"), result.regions, columns=regions.COLUMNS)
     return path
 
 
-def write_mask(case: Case, stem: Path) -> Path:
+def write_overlay(result: DrusenPrediction, stem: Path) -> Path:
+    result.plot().save(path := Path(f"{stem}.jpg"), quality=90, subsampling=0)
+    return path
+
+
+def write_bscan_sheet(result: DrusenPrediction, stem: Path) -> Path | None:
+    if result.bscans == 1:
+        return None
+    draw_bscan_sheet(result).save(path := Path(f"{stem}.jpg"), quality=85, subsampling=0)
+    return path
+
+
+def write_mask(result: DrusenPrediction, stem: Path) -> Path:
     path = Path(f"{stem}.nii.gz")
     # No name or time, so that equal masks are equal files. The buffer joins a single B-scan's many small writes.
     with path.open("wb") as file, io.BufferedWriter(igzip.GzipFile("", "wb", 1, file, mtime=0), 1 << 18) as stream:
-        mask_image(case).to_stream(stream)
+        mask_image(result).to_stream(stream)
     return path
 
 
-def mask_image(case: Case) -> nibabel.Nifti1Image:
-    layout = case["layout"]
-    labels = label_volume(case["pred"], case["drusen_height"], layout.shape[1]).transpose(np.argsort(layout.axes))
+def mask_image(result: DrusenPrediction) -> nibabel.Nifti1Image:
+    """With the input's axes and geometry."""
+    mask, scan = result.mask, result.scan
+    assert mask is not None and scan
+    labels, layout = mask.transpose(np.argsort(scan.layout.axes).tolist()), scan.layout
     if layout.header is not None:
         labels = labels.reshape(layout.header.get_data_shape())  # which may lack or add axes of length 1
     return nibabel.Nifti1Image(labels, None, _header(layout))

@@ -1,6 +1,8 @@
 """Drusen from surfaces. Maps are (B-scans, A-scans), in pixels of the scan."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -18,6 +20,11 @@ class DrusenRule:
     outer_rpe_offset_um: float  # from the `rpe` line down to the outer RPE
     min_height_um: float  # a druse reaches this somewhere
     foot_height_um: float  # and ends where it falls to this, or the noise of a healthy floor would join it
+
+    @classmethod
+    def of(cls, recorded: Mapping[str, Any]) -> DrusenRule:
+        """As `run.json` has it."""
+        return cls(*(recorded[length.name] for length in fields(cls)))
 
 
 def drusen_height_px(surfaces: Surfaces, rule: DrusenRule, depth_um: float) -> np.ndarray:

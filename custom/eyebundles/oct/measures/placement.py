@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from eyebundles.core.case import Case
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import Finding, doubt, note
 from eyebundles.io.lists import Row, choice, listed_side
 from eyebundles.io.tables import with_decimal_point
 from eyebundles.oct.inference.surfaces import Surfaces
@@ -14,6 +16,17 @@ from eyebundles.oct.measures.spacing import listed_spacing
 
 FIRST_BSCANS = {"superior": "superior", "top": "superior", "inferior": "inferior", "bottom": "inferior"}
 NOTED_FOVEA_SHIFT_UM = 500  # the central field's radius
+
+
+@dataclass(frozen=True)
+class Placement:
+    side: str | None = None
+    first_bscan: str | None = None
+    fovea: Fovea | None = None
+
+    @classmethod
+    def of(cls, case: Case) -> Placement:
+        return cls(case.get("side"), case.get("first_bscan"), Fovea(*case["fovea"]) if "fovea" in case else None)
 
 
 def listed_placement(row: Row) -> Case:
@@ -30,50 +43,49 @@ def given_placement(side: str | None, first_bscan: str | None, fovea: Sequence[f
     return listed_placement(row) | ({} if fovea is None else {"fovea": _parse_fovea(fovea)})
 
 
-def orientation(given: Case, layout: Layout) -> tuple[Case, Case, list[str]]:
-    """`side` and `first_bscan` as reported; the same as far as they may name ETDRS fields; and any doubts.
+def orientation(given: Placement, layout: Layout) -> tuple[Placement, Placement, list[Finding], list[Finding]]:
+    """The side and order as reported; the same as far as they may name ETDRS fields; any doubts; and any notes.
 
     What a user gives goes before the header. A header's side names fields only where the file also says that its
     B-scans run from left to right, which a user who gives a side vouches for.
     """
-    stated = {"side": layout.side, "first_bscan": layout.first_bscan}
-    reported = {name: given.get(name) or said for name, said in stated.items()}
+    reported = Placement(given.side or layout.side, given.first_bscan or layout.first_bscan)
     doubts = [
-        f"{name} is given as {reported[name]}, and the file says {said}"
-        for name, said in stated.items()
-        if said not in (None, reported[name])
+        doubt(code, f"{name} is given as {getattr(reported, name)}, and the file says {getattr(layout, name)}")
+        for name, code in (("side", "side_disputed"), ("first_bscan", "order_disputed"))
+        if getattr(layout, name) not in (None, getattr(reported, name))
     ]
-    naming = {True: reported, None: {name: given.get(name) for name in stated}, False: dict.fromkeys(stated)}
-    return reported, naming[layout.left_to_right], doubts
-
-
-def unused_orientation(given: Case, layout: Layout) -> list[str]:
-    """Notes on a given side or order that can name no ETDRS field."""
+    naming = {True: reported, None: given, False: Placement()}[layout.left_to_right]
+    names, unused = [name for name in ("side", "first_bscan") if getattr(given, name)], []
     if layout.shape[0] == 1:
-        return ["first_bscan is given, and a single B-scan has no order"] if given.get("first_bscan") else []
-    if layout.left_to_right is False and (names := [name for name in ("side", "first_bscan") if given.get(name)]):
-        return [f"no field is named from the given {' or '.join(names)}, as the B-scans do not run from left to right"]
-    return []
+        unused = ["first_bscan is given, and a single B-scan has no order"] if given.first_bscan else []
+    elif layout.left_to_right is False and names:
+        unused = [
+            f"no field is named from the given {' or '.join(names)}, as the B-scans do not run from left to right"
+        ]
+    return reported, naming, doubts, [note("given_unused", text) for text in unused]
 
 
-def placed_fovea(given: Fovea | None, surfaces: Surfaces, layout: Layout) -> tuple[Fovea | None, list[str], list[str]]:
-    """The fovea to measure around, with doubts and notes. A given one goes before the scan's pit."""
+def placed_fovea(given: Fovea | None, surfaces: Surfaces, layout: Layout) -> tuple[Fovea | None, list[Finding]]:
+    """The fovea to measure around. A given one goes before the scan's pit."""
     bscans, _, ascans = layout.shape
     spacing = layout.spacing.for_bscans(bscans)
     if given and not (-0.5 <= given.ascan <= ascans - 0.5 and -0.5 <= given.bscan <= bscans - 0.5):
         outside = f"the given fovea is outside A-scans 0-{ascans - 1} and B-scans 0-{bscans - 1}"
         if spacing.voxel_mm3 is not None:
-            raise InputError(outside)
-        return None, [outside], []
+            raise InputError(outside, code="fovea_outside")
+        return None, [doubt("fovea_outside", outside)]
     if spacing.voxel_mm3 is None:
-        return None, [], ["the given fovea is not used, as circles need a volume and its spacing"] if given else []
+        unused = note("given_unused", "the given fovea is not used, as circles need a volume and its spacing")
+        return None, [unused] if given else []
     pits = find_pits(surfaces, spacing)
-    found, notes = only_pit(pits, spacing), []
+    found, findings = only_pit(pits, spacing), [doubt("not_one_scan", text) for text in twin_pit_doubts(pits, spacing)]
     if not given and not found:
-        notes.append("no circles or ETDRS fields, as the scan shows no one foveal pit: give --fovea")
+        text = "no circles or ETDRS fields, as the scan shows no one foveal pit: give --fovea"
+        findings.append(note("no_fovea", text))
     elif given and found and (apart_um := math.hypot(*found.offsets_um(*given, spacing))) > NOTED_FOVEA_SHIFT_UM:
-        notes.append(f"the given fovea lies {apart_um:.0f} µm from the pit that the scan shows")
-    return given or found, twin_pit_doubts(pits, spacing), notes
+        findings.append(note("fovea_moved", f"the given fovea lies {apart_um:.0f} µm from the pit that the scan shows"))
+    return given or found, findings
 
 
 def _parse_fovea(place: Sequence[float | str]) -> Fovea:

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from eyebundles.core.errors import InputError
 from eyebundles.io.tables import with_decimal_point
@@ -87,10 +90,10 @@ def parse_spacing(values: float | Sequence[float] | None) -> Spacing | None:
     """
     if values is None:
         return None
-    numbers: list[Any] = list(values) if isinstance(values, list | tuple) else [values]
-    if 1 <= len(numbers) <= 3 and all(isinstance(number, int | float) for number in numbers):
+    numbers: list[Any] = np.ravel(np.array(values, object)).tolist()
+    if 1 <= len(numbers) <= 3 and all(isinstance(number, Real) for number in numbers):
         for unit_um in (1.0, 1000.0):
-            scaled = [number * unit_um for number in numbers]
+            scaled = [float(number) * unit_um for number in numbers]
             spacing = Spacing(depth_um=scaled[0]) if len(scaled) == 1 else Spacing(*scaled)
             if spacing.is_plausible():
                 return spacing

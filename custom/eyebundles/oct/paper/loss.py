@@ -63,7 +63,7 @@ class ValidationLoss(CaseMetric):
 
     def __init__(self, loss: PaperLoss, weights: dict[str, float] | None = None) -> None:
         def score(case: Case) -> float | None:
-            losses = loss(case["logits"], {"label": torch.from_numpy(case["lines"])})
+            losses = loss(case["pred"].transpose(0, 1), {"label": torch.from_numpy(case["lines"])})
             known = [(weights or {}).get(name, 1) * float(part) for name, part in losses.items() if part is not None]
             return sum(known) if known else None
 

@@ -86,6 +86,7 @@ class PaperNet(Body):
         if rows % 2 ** (LEVELS - 1) or columns % 2 ** (LEVELS - 1):
             raise InputError(f"rows and columns are {rows} and {columns}; use multiples of {2 ** (LEVELS - 1)}")
         super().__init__(design_named(design), matched_widths(design_named(design), width))
+        self.design_name = design
         self.setup = f"--design {design} --width {width} --rows {rows} --columns {columns}"
 
     def forward(self, bscans: Tensor) -> Tensor:

@@ -13,17 +13,22 @@ from scipy import ndimage
 
 from eyebundles.core.case import Case
 from eyebundles.core.noise import normal_noise, quick
-from eyebundles.oct.inference.grid import lines_on_grid, resample_lines
+from eyebundles.core.tensors import check_unmoved, to_bytes
+from eyebundles.oct.inference.grid import Grid, lines_on_grid, resample_lines
 
 
 class LabelToNetworkGridd(Transform):
-    """Keeps only `image` and `label`, the latter as (B-scans, 3, columns) on the network's grid."""
+    """Keeps, for the cache, `image` in 8 bits, and `label` as (B-scans, 3, columns) on the network's grid."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
 
     def __call__(self, data: Case) -> Case:
-        size = data["image"].shape[1:]
+        size = self.grid.size_for(data["input"].layout)
+        check_unmoved(data["image"], (1, len(data["input"].voxels), *size))
         absent = resample_lines(data["no_retina"][:, None].astype(np.float32), size[1]) > 0.5
-        lines = lines_on_grid(data["label"], data["layout"], size)
-        return {"image": data["image"], "label": np.where(absent, np.inf, lines)}
+        lines = lines_on_grid(data["label"], data["input"].layout, size)
+        return {"image": to_bytes(data["image"])[0], "label": np.where(absent, np.inf, lines)}
 
 
 class RandPatchd(RandomizableTransform):

@@ -25,7 +25,7 @@ def check_compressed_voxels(path: Path, data_files: tuple[Path, ...]) -> None:
         return
     places = [(file, 0) for file in data_files if file.is_file()] if data_files else [(path, len(header))]
     if not all(_is_whole(*place) for place in places):
-        raise InputError("cannot be read: its compressed voxels are damaged or cut short")
+        raise InputError("cannot be read: its compressed voxels are damaged or cut short", code="unreadable")
 
 
 def _is_whole(path: Path, start: int) -> bool:

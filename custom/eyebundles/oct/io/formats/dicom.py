@@ -57,7 +57,7 @@ def open_dicom(path: Path) -> list[StoredScan]:
         (count, header.Rows, header.Columns),
         side=side,
         device=device_name(header.get("Manufacturer"), header.get("ManufacturerModelName")),
-        doubts=doubts,
+        findings=doubts,
     ).stating(stated.compared(_all_spacings(header)))
     if is_raster and has_scale and ascan and len(positions) and len(directions):
         across, down = directions[0].reshape(2, 3)

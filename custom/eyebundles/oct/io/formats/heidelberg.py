@@ -12,6 +12,7 @@ from eyepy.io.he import HeE2eReader, vol_reader, xml_reader
 from eyepy.io.he.e2e_format import TypesEnum
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import doubt, note
 from eyebundles.core.sides import stated_side
 from eyebundles.io.images import device_name
 from eyebundles.oct.io.brightness import from_linear
@@ -20,6 +21,7 @@ from eyebundles.oct.io.layout import Layout, Raster, StoredScan
 from eyebundles.oct.io.stated_spacing import StatedSpacing
 from eyebundles.oct.measures.spacing import Spacing
 
+REPEATS = note("repeats_dropped", "where a B-scan is stored several times, the first was used")
 DEVICE = "Heidelberg Engineering"
 VOL_HEADER_BYTES = 2048
 E2E_BSCAN_TYPE = (35652097).to_bytes(4, "little")  # follows the size in an image record
@@ -48,7 +50,7 @@ def open_vol(path: Path) -> list[StoredScan]:
         length = _fields(vol_reader.bscan_format, "bscan_hdr_size").parse_stream(stream).bscan_hdr_size
     length += 4 * head.size_x * head.size_y
     if not 0 < head.n_bscans * length <= path.stat().st_size - first:
-        raise InputError("cannot be read: cut short, or not a Heidelberg VOL file")
+        raise InputError("cannot be read: cut short, or not a Heidelberg VOL file", code="unreadable")
 
     def parse(struct: Struct, bscans: slice) -> Any:
         with path.open("rb") as stream:
@@ -61,7 +63,7 @@ def open_vol(path: Path) -> list[StoredScan]:
 
     raster = _raster(list(parse(_fields(vol_reader.bscan_format, "end_y"), slice(None))))
     side, doubts = stated_side([("ScanPosition", head.scan_position)])
-    layout = Layout((head.n_bscans, head.size_y, head.size_x), side=side, device=DEVICE, doubts=doubts)
+    layout = Layout((head.n_bscans, head.size_y, head.size_x), side=side, device=DEVICE, findings=doubts)
     distance = StatedSpacing.of(head.scale_x, head.scale_y, head.distance).spacing
     layout = _placed(layout, head.scale_x, head.scale_y, raster, [distance])
     return [StoredScan.of(layout, voxels, is_raster=bool(raster))]
@@ -90,7 +92,7 @@ def _xml_series(path: Path, series: Any) -> StoredScan | None:
     layout = Layout(
         (len(images), head["size_y"], head["size_x"]),
         side=side,
-        doubts=doubts,
+        findings=doubts,
         device=device_name(*(series.findtext(f"GeneralEquipment/Manufacturer{part}") for part in ("", "ModelName"))),
     )
     return StoredScan.of(
@@ -104,7 +106,7 @@ def _xml_series(path: Path, series: Any) -> StoredScan | None:
 def open_e2e(path: Path) -> list[StoredScan]:
     with HeE2eReader(path) as reader:
         if not reader.series:
-            raise InputError("cannot be read: damaged, or not a Heidelberg E2E file")
+            raise InputError("cannot be read: damaged, or not a Heidelberg E2E file", code="unreadable")
         return [scan for series in reader.series if (scan := _e2e_series(reader, series))]
 
 
@@ -127,7 +129,7 @@ def _e2e_series(reader: Any, series: Any) -> StoredScan | None:
     records = series.folders.get(TypesEnum.laterality, ())
     side, doubts = stated_side(("laterality", record.data.laterality.name) for record in records)
     if (count := max(head["n_bscans"], len(slices) + bare)) > len(slices):
-        doubts += (f"only {len(slices)} of the series' {count} B-scans could be read",)
+        doubts += (doubt("bscans_missing", f"only {len(slices)} of the series' {count} B-scans could be read"),)
     has_repeats = any(len(part.folders.get(TypesEnum.image, ())) > 1 and _e2e_bscan_count(part) > 1 for part in slices)
     depths = [Spacing(depth_um=1000 * other["scale_y"]) for other in heads]
     layout = Layout(
@@ -135,8 +137,7 @@ def _e2e_series(reader: Any, series: Any) -> StoredScan | None:
         side=side,
         device=DEVICE,
         left_to_right=raster.left_to_right if raster else None,
-        doubts=doubts,
-        remarks=("where a B-scan is stored several times, the first was used",) * has_repeats,
+        findings=doubts + (REPEATS,) * has_repeats,
     ).stating(StatedSpacing.of(None, head["scale_y"], None).compared(depths))
     return StoredScan.of(layout, voxels, is_raster=bool(raster))
 

@@ -34,7 +34,7 @@ def _read_pages(path: Path, file_count: int, first: np.ndarray | None) -> list[n
         for index in range(page_count(image)):
             image.seek(index)
             check_size(file_count * page_count(image), image.height, image.width)
-            pages.append(_grey(image))
+            pages.append(grey(image, deep_colour(image)))
             first = pages[0] if first is None else first
             if pages[-1].shape != first.shape:
                 sizes = (" x ".join(map(str, page.shape[::-1])) for page in (pages[-1], first))
@@ -42,11 +42,10 @@ def _read_pages(path: Path, file_count: int, first: np.ndarray | None) -> list[n
     return pages
 
 
-def _grey(image: Image.Image) -> np.ndarray:
-    deep = deep_colour(image)
+def grey(image: Image.Image, deep: np.ndarray | None = None) -> np.ndarray:
     image = ImageOps.exif_transpose(image) if deep is None else in_8_bits(deep)
     if image.mode in ("L", "I", "F") or image.mode.startswith("I;16"):
         return np.asarray(image)
     if np.mean(np.ptp(np.asarray(image.convert("RGB"))[::4, ::4], axis=-1) > 12) > 0.15:
-        raise InputError("not a greyscale OCT B-scan: the image is in colour")
+        raise InputError("not a greyscale OCT B-scan: the image is in colour", code="no_retina")
     return np.asarray(image.convert("L")) if deep is None else deep[..., 1]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import note
 from eyebundles.io.images import device_name
 from eyebundles.oct.io.layout import Layout, StoredScan
 from eyebundles.oct.io.stated_spacing import StatedSpacing
@@ -55,7 +56,7 @@ def open_topcon(path: Path) -> list[StoredScan]:
         (head.number_slices, head.height, head.width),
         side={0: "right", 1: "left"}.get(chunk(CAPTURE_INFO_02="capture_info_02_header").get("eye")),
         device=device_name("Topcon", chunk(HW_INFO_03="hw_info_03_header").get("model_name")),
-        remarks=("the scan mode is unknown, and was taken for a raster from its many B-scans",)
+        findings=(note("raster_assumed", "the scan mode is unknown, and was taken for a raster from its many B-scans"),)
         * (is_raster and head.scan_mode != VOLUME_MODE),
     ).stating(stated)
 

@@ -1,0 +1,95 @@
+"""Images on their way through stock transforms: MetaTensors in 0..1, whose affine says how they were moved."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from torch import Tensor
+
+from eyebundles.core.errors import InputError
+
+MOVING_MODULES = ("monai.transforms.spatial", "monai.transforms.croppad", "monai.transforms.smooth_field")
+MOVING_UTILITIES = ("Transposed", "RandSmoothDeformd")
+# Those that a test has shown to record what they do in the affine.
+INVERTED = (
+    *("Flipd", "Rotate90d", "Rotated", "Affined", "Resized", "Zoomd", "Spacingd", "SpatialPadd", "BorderPadd"),
+    *("DivisiblePadd", "SpatialCropd", "CenterSpatialCropd", "CropForegroundd", "ResizeWithPadOrCropd"),
+)
+OVERSHOOT = 0.5  # beyond 0..1, as sharpening or noise may leave, values are clipped
+CHUNK = 1 << 17  # values that stay in the cache
+
+
+def moves_pixels(transform: object) -> bool:
+    kinds = type(transform).__mro__
+    return any(kind.__module__.startswith(MOVING_MODULES) or kind.__name__ in MOVING_UTILITIES for kind in kinds)
+
+
+def check_invertible(transforms: Iterable[object]) -> None:
+    for name in (type(transform).__name__ for transform in transforms if moves_pixels(transform)):
+        if name not in INVERTED:
+            raise InputError(f"{name} moves pixels in a way that cannot be undone; use {', '.join(INVERTED)}")
+
+
+def check_postprocessing(transforms: Iterable[object], *, after_moving: bool) -> None:
+    for transform in transforms:
+        if moves_pixels(transform) or (after_moving and type(transform).__name__ == "Invertd"):
+            raise InputError(f"leave {type(transform).__name__} out: postprocessing undoes each move by itself")
+
+
+def from_bytes(image: Tensor) -> Tensor:
+    return image.float().div_(255) if image.dtype == torch.uint8 else image
+
+
+def to_bytes(image: Tensor) -> Tensor:
+    """The networks know 8-bit images, which also resize several times faster. The layout in memory is kept."""
+    if (image := image.as_subclass(Tensor)).dtype == torch.uint8:
+        return image
+    order = image.dim_order()
+    values = image.permute(order).reshape(-1)
+    pixels = torch.empty_like(values, dtype=torch.uint8)
+    size = CHUNK if image.is_cpu else len(values)
+    for chunk, converted in zip(values.split(size), pixels.split(size), strict=True):
+        low, high = chunk.aminmax()
+        if not -OVERSHOOT <= low <= high <= 1 + OVERSHOOT:
+            span = f"{values.min():.3g} to {values.max():.3g}"
+            raise InputError(f"preprocessing gives values from {span}, and the network takes 0 to 1", code="bad_config")
+        converted.copy_(chunk.mul(255).clamp_(0, 255).round_())
+    return pixels.view([image.shape[axis] for axis in order]).permute(np.argsort(order).tolist())
+
+
+def way_back(image: Tensor) -> np.ndarray:
+    """The affine from the indices of a preprocessed image to those that it had when it was loaded."""
+    if not isinstance(image, MetaTensor):
+        reason = "preprocessing has dropped the image's MetaTensor, which says how it was moved"
+        raise InputError(reason, code="bad_config")
+    axes = [*range(image.ndim - 1), -1]
+    return image.affine.numpy()[np.ix_(axes, axes)]
+
+
+def check_unmoved(image: Tensor, shape: Sequence[int]) -> None:
+    """Before labels join an image: its own labels would not have moved with it."""
+    back = way_back(image)
+    if tuple(image.shape) != tuple(shape) or not np.array_equal(back, np.eye(len(back))):
+        raise InputError("a transform has moved the pixels of a training image away from its labels")
+
+
+def is_from_stock_reader(image: object) -> bool:
+    return isinstance(image, MetaTensor) and "filename_or_obj" in image.meta
+
+
+def aligned(image: Any, reference: np.ndarray) -> np.ndarray:
+    """A stock reader's image, with its axes as our reader has them. MONAI's swap them, and ignore EXIF rotation."""
+    values, plain = np.asarray(image).squeeze(), reference.squeeze()
+    sample = tuple(slice(None, None, max(1, length // 64)) for length in plain.shape)
+    turned = [values.transpose(order) for order in itertools.permutations(range(values.ndim))]
+    turned = [part[..., :3] if plain.shape[-1] == 3 else part for part in turned]  # without alpha
+    flips = [axes for count in range(3) for axes in itertools.combinations(range(2), count)]
+    candidates = [np.flip(part, axes) for part in turned if part.shape == plain.shape for axes in flips]
+    if not candidates:
+        raise InputError(f"the stock reader gives the shape {values.shape}, and ours {plain.shape}", code="bad_config")
+    with np.errstate(invalid="ignore", divide="ignore"):
+        likeness = [np.corrcoef(part[sample].ravel(), plain[sample].ravel())[0, 1] for part in candidates]
+    return candidates[np.argmax(np.nan_to_num(likeness))].reshape(reference.shape)
