@@ -1,17 +1,20 @@
 """Getting a network ready to run: its device and precision."""
 
 from itertools import chain
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.exports import ExportedNetwork, OnnxSession, export_format
 from eyebundles.core.private_names import has_native_bfloat16
 from eyebundles.core.settings import check_precision
 
 
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def default_device(weights: str | Path = "") -> torch.device:
+    """CUDA if present, unless the `weights` cannot run there."""
+    return torch.device("cuda" if torch.cuda.is_available() and export_format(weights) is not OnnxSession else "cpu")
 
 
 def checked_device(name: torch.device | str) -> torch.device:
@@ -52,6 +55,14 @@ def used_precision(precision: str, device: torch.device) -> str:
     if precision != "auto":
         return precision
     return "bfloat16" if has_native_bfloat16(device) else "float32"
+
+
+def precision_for(network: nn.Module, precision: str) -> str:
+    """What to ask of this network. For an export, `auto` is float32 on any hardware."""
+    if not isinstance(network, ExportedNetwork):
+        return precision
+    network.check_precision(precision)
+    return "float32"
 
 
 def run_network(network: nn.Module, batch: Tensor, precision: str) -> Tensor:

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from eyebundles.core.digests import file_digest
 from eyebundles.core.errors import InputError, reading
+from eyebundles.core.exports import ExportedNetwork, export_format
 
 FORMAT_VERSION = 2
 type State = Mapping[str, Tensor]
@@ -49,6 +50,8 @@ def described_state(network: nn.Module, description: Description | None) -> Stat
 
 def read_state(path: str | Path) -> State:
     """The network's weights in a `model.pt` or a `checkpoint.pt`."""
+    if export_format(path):
+        raise InputError("an export only predicts; to train, or for evaluate.json, give the model.pt", path)
     with reading(path):
         try:
             content = torch.load(path, map_location="cpu", weights_only=True)
@@ -72,7 +75,7 @@ def load_weights(network: nn.Module, path: str | Path) -> None:
 
 
 class Weights:
-    """A file of weights. One that is missing has the `usual` description, as MONAI's tools build networks without."""
+    """Weights or an export. A missing file has the `usual` description, as MONAI's tools build networks without."""
 
     usual: ClassVar[Description]
     architectures: ClassVar[Mapping[str, Callable[..., nn.Module]]]  # ours, by names that outlast their modules
@@ -89,6 +92,11 @@ class Weights:
         return read_state(self.path)
 
     @cached_property
+    def exported(self) -> ExportedNetwork | None:
+        with reading(self.path):
+            return kind(self.path.read_bytes()) if (kind := export_format(self.path)) else None
+
+    @cached_property
     def sha256(self) -> str:
         return file_digest(self.path)
 
@@ -96,7 +104,8 @@ class Weights:
     def description(self) -> Description:
         if not self.path.is_file():
             return self.usual
-        if not (text := getattr(self.state, "_metadata", {}).get("eyebundles", {}).get("description")):
+        notes = self.exported.notes if self.exported else getattr(self.state, "_metadata", {}).get("eyebundles", {})
+        if not (text := notes.get("description")):
             return self.describe_format_1(self.state)
         with reading(self.path):
             if (stored := json.loads(text))["format"] > FORMAT_VERSION:
@@ -109,15 +118,21 @@ class Weights:
         return self.description.settings[name]
 
     def network(self) -> nn.Module:
-        """Untrained."""
-        if (spec := self.description.network) is None:
+        """Untrained, unless it is an export."""
+        spec = self.description.network
+        if self.exported:
+            return self.exported
+        if spec is None:
             reason = "these are not weights of this bundle's networks; for your own, give its network_def in an overlay"
             raise InputError(reason, self.path)
         with reading(self.path):
             return self.build(spec)
 
     def load_into(self, network: nn.Module) -> Self:
-        load_state(network, self.state, self.path)
+        if not self.exported:
+            load_state(network, self.state, self.path)
+        elif network is not self.exported:
+            raise InputError("an export holds its own network; leave network_def out of the overlays", self.path)
         return self
 
     @classmethod
