@@ -19,7 +19,7 @@ from eyebundles.core.errors import InputError
 from eyebundles.core.fused import for_inference
 from eyebundles.core.pipeline import FramingInferer, Reader, Stage, finished, inferred, loaded, steps_of
 from eyebundles.core.prediction import Prediction
-from eyebundles.core.runtime import checked_device
+from eyebundles.core.runtime import checked_device, precision_for
 from eyebundles.core.settings import PathLike, Precision, check_precision
 from eyebundles.core.tensors import check_invertible, check_postprocessing, moves_pixels
 from eyebundles.core.threads import MAX_WORKERS, map_in_threads
@@ -60,6 +60,8 @@ class Model[Result: Prediction]:
         self.network = network
         self.preprocessing = Compose(steps, lazy=False)
         self.inferer: Any = inferer if isinstance(inferer, FramingInferer) else replace(framing, inferer=inferer)
+        if (precision := precision_for(network, self.inferer.precision)) != self.inferer.precision:
+            self.inferer = replace(self.inferer, precision=precision)
         self.postprocessing = postprocessing
         self.batch_size = batch_size
 
