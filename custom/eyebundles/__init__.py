@@ -10,6 +10,7 @@ from eyebundles.core.findings import Finding
 if TYPE_CHECKING:
     from eyebundles.fundus.model import GlaucomaModel
     from eyebundles.fundus.types import GlaucomaPrediction
+    from eyebundles.integrations.export import export
     from eyebundles.oct.inference.surfaces import Surfaces
     from eyebundles.oct.model import DrusenModel
     from eyebundles.oct.phantom import make_phantom
@@ -22,6 +23,7 @@ _MODULES = {  # imported on use, as torch takes seconds
     "DrusenModel": "oct.model",
     "DrusenPrediction": "oct.types",
     "Surfaces": "oct.inference.surfaces",
+    "export": "integrations.export",
     "make_phantom": "oct.phantom",
     **dict.fromkeys(("DrusenResult", "GlaucomaResult", "Result", "drusen", "glaucoma", "measure"), "study.api"),
 }
@@ -38,6 +40,7 @@ __all__ = [
     "Result",
     "Surfaces",
     "drusen",
+    "export",
     "glaucoma",
     "make_phantom",
     "measure",

@@ -30,7 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
         if inputs:
             command.add_argument("paths", nargs="+", metavar="PATH", help=f"{inputs}, or folders")
             command.add_argument("-o", "--output", required=True, metavar="OUT", help="folder for the results")
-            command.add_argument("--weights", metavar="FILE", help="a model.pt to use in place of the shipped one")
+            command.add_argument(
+                "--weights", metavar="FILE", help="a model.pt or an export, in place of the shipped one"
+            )
             command.add_argument("--no-overlays", dest="overlays", action="store_false", help="write no pictures")
             command.add_argument("--dicom", action="store_true", help="for DICOM inputs, write DICOM results too")
         command.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: cuda if present)")
@@ -86,6 +88,12 @@ def build_parser() -> argparse.ArgumentParser:
     add_tool("register", _register, "register angiograms for pre-training", pairs="a CSV list of image and angiogram")
     runs = {"first": "an evaluation's output folder", "second": "another, on the same list"}
     add_tool("compare", _compare, "test the differences between two evaluations", writes=False, **runs)
+    summary = "write a model as one file for torch.export or ONNX, which --weights takes too"
+    export = commands.add_parser("export", help=summary, description=summary, allow_abbrev=False)
+    export.add_argument("bundle", choices=BUNDLES)
+    export.add_argument("-o", "--output", required=True, metavar="FILE", help="a new .pt2 or .onnx file")
+    export.add_argument("--weights", metavar="FILE", help="a model.pt to use in place of the shipped one")
+    export.set_defaults(tool=_export)
     where = commands.add_parser("where", help="print a bundle's folder, for monai.bundle run", allow_abbrev=False)
     where.add_argument("bundle", nargs="?", choices=BUNDLES, help="(default: both)")
     where.set_defaults(tool=_where)
@@ -105,6 +113,11 @@ def _analyse(command: str, options: dict[str, Any]) -> dict[str, str]:
 
 def _where(bundle: str | None) -> None:
     print(*(bundle_root(name) for task, name in BUNDLES.items() if bundle in (None, task)), sep="\n")
+
+
+def _export(bundle: str, output: str, weights: str | None) -> None:
+    kind = eyebundles.GlaucomaModel if bundle == "glaucoma" else eyebundles.DrusenModel
+    print(eyebundles.export(kind.load(weights, device="cpu"), output))
 
 
 def _import(folder: str, output: str) -> None:
