@@ -3,7 +3,7 @@
     python scripts/ablation.py DATA runs/ablation                  # the paper's size, for a GPU
     python scripts/ablation.py DATA runs/ablation --size small     # for a CPU
 
-It writes OUT/table.md. Repeat the command to continue after an interruption. docs/glaucoma-paper.md
+It writes OUT/table.md. Repeat the command to continue after an interruption. docs/how-to/glaucoma-paper.md
 describes the method.
 """
 

@@ -2,8 +2,8 @@
 
     python scripts/benchmark.py [--photographs FOLDER] [--volume FILE] [--data DATA] [--parts PART...]
 
-Without options it uses the demo's photograph at 1634 px and a phantom of 145 B-scans of 512 x 496. docs/speed.md
-describes the method.
+Without options it uses the demo's photograph at 1634 px and a phantom of 145 B-scans of 512 x 496.
+docs/reference/speed.md describes the method.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--photographs", type=Path, help="a folder of full-size JPEGs; decoding one is D")
     parser.add_argument("--volume", type=Path, help="a NIfTI OCT volume")
-    parser.add_argument("--data", type=Path, help="the shipped networks' training data, as in docs/training.md")
+    parser.add_argument("--data", type=Path, help="the shipped networks' training data, as in docs/how-to/reproduce.md")
     parser.add_argument("--device", default=str(default_device()), help="(default: %(default)s)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="(default: all)")
     parser.add_argument("--memory", dest="parts", action="store_const", const=["memory"], help="that part alone")

@@ -3,7 +3,7 @@
     python scripts/drusen_comparison.py DATA runs/comparison                  # the paper's size, for a GPU
     python scripts/drusen_comparison.py DATA runs/comparison --size small     # for a CPU
 
-It writes OUT/table.md and box plots. Repeat the command to continue after an interruption. docs/drusen-paper.md
+It writes OUT/table.md and box plots. Repeat the command to continue after an interruption. docs/how-to/drusen-paper.md
 describes the method.
 """
 

@@ -2,9 +2,9 @@
 
     python scripts/gpu_check.py OUT [--data DATA] [--epochs 2]
 
-With DATA (see docs/training.md), both papers' networks train on real eyes; without it, on the demo's photograph and a
-phantom, which shows only that training runs. Each step's output goes to OUT, and repeating the command resumes
-training. Further options go to the training configs.
+With DATA (see docs/how-to/reproduce.md), both papers' networks train on real eyes; without it, on the demo's
+photograph and a phantom, which shows only that training runs. Each step's output goes to OUT, and repeating the
+command resumes training. Further options go to the training configs.
 """
 
 import argparse

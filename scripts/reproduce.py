@@ -3,7 +3,7 @@
     python scripts/reproduce.py train glaucoma DATA runs/glaucoma [--resume True]
     python scripts/reproduce.py score glaucoma DATA runs/scores [--weights runs/glaucoma/model.pt]
 
-Further options go to the configs. docs/training.md describes DATA.
+Further options go to the configs. docs/how-to/reproduce.md describes DATA.
 """
 
 import argparse

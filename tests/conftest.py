@@ -23,7 +23,7 @@ def pytest_runtest_setup(item):
 def real_data():
     folder = os.environ.get("EYEBUNDLES_DATA")
     if not folder:
-        pytest.skip("needs real eyes: set EYEBUNDLES_DATA to the folder that docs/training.md describes")
+        pytest.skip("needs real eyes: set EYEBUNDLES_DATA to the folder that docs/how-to/reproduce.md describes")
     assert Path(folder, "fundus").is_dir(), f"EYEBUNDLES_DATA is {folder}, which has no fundus folder"
     return Path(folder).resolve()
 

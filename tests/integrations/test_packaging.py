@@ -42,7 +42,7 @@ def test_a_packed_bundle_downloads_infers_trains_and_loads_on_its_own(tmp_path, 
         "configs/logging.conf",
         "docs/README.md",
         "docs/data_license.txt",
-        "docs/manual/outputs.md",
+        "docs/manual/reference/outputs.md",
     ):
         assert (root / needed).is_file()
 
