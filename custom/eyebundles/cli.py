@@ -144,14 +144,20 @@ def _compare(first: str, second: str) -> None:
     print(comparison_table(compare(first, second)), end="")
 
 
+def _skip_last_collection() -> None:
+    """The exit need not search for garbage. But Triton, which torch.export imports, would list its own as leaked."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
     command, tool = options.pop("command"), options.pop("tool", None)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eyebundles").setLevel(logging.INFO)
     logging.getLogger("ignite").setLevel(logging.CRITICAL)  # it would repeat each error twice
-    if arguments is None:  # the process is our own, so its exit need not search it for garbage
-        atexit.register(gc.freeze)
+    if arguments is None:  # the process is our own
+        atexit.register(_skip_last_collection)
         claim_process()
     try:
         failures = (tool(**options) or {}) if tool else _analyse(command, options)

@@ -62,9 +62,10 @@ def small_file(tmp_path_factory, suffix):
     folder = tmp_path_factory.mktemp("export")
     untrained(folder, DRUSEN_UNET)
     path = folder / f"new/unet{suffix}"
-    script = "import eyebundles as e, sys; e.DrusenModel.load(e.export(e.DrusenModel.load(sys.argv[1]), sys.argv[2]))"
-    done = subprocess.run([sys.executable, "-c", script, folder / "model.pt", path], capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    script = "import sys, eyebundles.cli; eyebundles.cli.main(); eyebundles.DrusenModel.load(sys.argv[-1])"
+    command = [sys.executable, "-c", script, "export", "drusen", "--weights", folder / "model.pt", "--output", path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, f"{path}\n", "")
     return path
 
 
@@ -88,11 +89,12 @@ def test_scans_of_any_size_get_the_same_results(tmp_path, suffix):
 
 
 @pytest.mark.parametrize(
-    ("description", "shapes"), [(HERVELLA, [(1, 3, 90, 90), (3, 3, 101, 128)]), (ASGARI, [(1, 1, 32, 48)])]
+    ("name", "description", "shapes"),
+    [("hervella.onnx", HERVELLA, [(1, 3, 90, 90), (3, 3, 101, 128)]), ("asgari.pt2", ASGARI, [(1, 1, 32, 48)])],
 )
-def test_the_papers_networks_keep_their_framing(tmp_path, suffix, description, shapes):
+def test_the_papers_networks_keep_their_framing(tmp_path, name, description, shapes):
     model = untrained(tmp_path, description)
-    exported = model.load(export(model, tmp_path / f"paper{suffix}"), device="cpu")
+    exported = model.load(export(model, tmp_path / name), device="cpu")
     assert exported.inferer == replace(model.inferer, precision="float32")
     for images in map(torch.rand, shapes):
         torch.testing.assert_close(exported.network(images), model.folded(images), rtol=0, atol=1e-4)
@@ -177,6 +179,12 @@ def test_another_tools_export_is_refused(tmp_path, suffix):
     torch.export.save(program, path) if suffix == ".pt2" else torch.onnx.export(program, verbose=False).save(path)
     with pytest.raises(InputError, match="write the export with `eyebundles export`"):
         DrusenModel.load(path)
+
+
+def test_torchscript_is_refused(tmp_path):
+    (tmp_path / "model.ts").touch()
+    with pytest.raises(InputError, match="TorchScript cannot be used"):
+        DrusenModel.load(tmp_path / "model.ts")
 
 
 @pytest.mark.parametrize(("name", "reason"), [("taken.pt2", "exists already"), ("new.ts", "ends in .pt2 or .onnx")])

@@ -52,6 +52,8 @@ def read_state(path: str | Path) -> State:
     """The network's weights in a `model.pt` or a `checkpoint.pt`."""
     if export_format(path):
         raise InputError("an export only predicts; to train, or for evaluate.json, give the model.pt", path)
+    if Path(str(path)).suffix == ".ts":  # torch would advise loading it unsafely
+        raise InputError("TorchScript cannot be used; give the model.pt, or a file from `eyebundles export`", path)
     with reading(path):
         try:
             content = torch.load(path, map_location="cpu", weights_only=True)
