@@ -1,6 +1,7 @@
 """A run's curves, for TensorBoard."""
 
 import math
+import time
 from pathlib import Path
 
 from ignite.engine import Engine, Events
@@ -28,6 +29,9 @@ class TensorBoardCurves:
     def _open(self, engine: Engine) -> None:
         from torch.utils.tensorboard import SummaryWriter  # the `train` extra
 
+        # TensorBoard reads files in the order of their names, which within one second is not that of their making.
+        while any(self.folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
+            time.sleep(0.05)
         self.writer = SummaryWriter(str(self.folder), purge_step=engine.state.epoch + 1)
 
     def _write(self, engine: Engine) -> None:
