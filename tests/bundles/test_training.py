@@ -45,7 +45,7 @@ def test_a_short_training_lowers_every_loss_and_its_weights_load(tmp_path, lists
 
 
 def test_a_random_stem_is_not_frozen():
-    parser = run_configs(GLAUCOMA, "train", encoder_weights=False, run=["@freeze_stem"])
+    parser = run_configs(GLAUCOMA, "train", encoder_weights=False, run=["@start_encoder"])
     assert all(weight.requires_grad for weight in parser.get_parsed_content("network").parameters())
 
 
@@ -96,6 +96,9 @@ def test_a_version_1_run_resumes_and_its_weights_bring_their_own_network(tmp_pat
     interrupt(build_trainer(GLAUCOMA, lists, tmp_path, epochs=2, encoder="resnet18"), 2)
     state = torch.load(tmp_path / "checkpoint.pt")
     assert [group["task"] for group in state["optimizer"]["param_groups"]] == ["segmentation", "classification"]
+    with pytest.raises(InputError, match=r"own settings: {'encoder': 'resnet18'}"):
+        build_trainer(GLAUCOMA, lists, tmp_path, epochs=2, resume=True).run()
+    del state["settings"]["encoder"], state["network"]._metadata["eyebundles"]
     version_1 = ("network", "optimizer", "lr_scheduler", "trainer", "settings")
     torch.save({name: state[name] for name in version_1}, tmp_path / "checkpoint.pt")
     build_trainer(GLAUCOMA, lists, tmp_path, epochs=2, resume=True).run()
@@ -112,7 +115,7 @@ def test_fine_tuning_refits_the_calibration_or_drops_it(tmp_path, lists, monkeyp
         )
         return eyebundles.glaucoma(lists[GLAUCOMA] / "3.jpg", tmp_path / name, weights=tmp_path / name / "model.pt")[0]
 
-    monkeypatch.setattr("eyebundles.fundus.measures.calibration.MIN_CASES", 2)
+    monkeypatch.setattr("eyebundles.fundus.training.calibrator.MIN_CASES", 2)
     assert calibration_after("refitted", 0.8).refer is True
     assert torch.load(tmp_path / "refitted/model.pt")["calibration"][3] == pytest.approx(0.3)
     dropped = calibration_after("dropped", 0)
