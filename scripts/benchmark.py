@@ -19,7 +19,8 @@ from benchmarks.samples import Sample, labelled_list, photograph_samples, scan_s
 from benchmarks.training import report_papers, report_shipped
 from correct_labels import write_lists
 
-from eyebundles.core.runtime import default_device, has_native_bfloat16
+from eyebundles.core.memory import claim_process
+from eyebundles.core.runtime import default_device, used_precision
 
 PARTS = ("inference", "start-up", "label", "papers", "shipped", "memory")
 
@@ -52,7 +53,7 @@ def main() -> None:
         usual = [photographs["usual"], scans["usual"]]
         bench = Bench(usual[0].files, options.device, 1 if options.quick else 2, work)
         gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
-        precision = "bfloat16" if has_native_bfloat16(device) else "float32"
+        precision = used_precision("auto", device)
         print(f"{os.cpu_count()} cores{gpu}, torch {torch.__version__}, {precision}")
         print(f"D, decoding a {usual[0].name}: {decode_ms(bench.yardstick):.1f} ms")
         sizes = [each[size] for size in ("small", "usual", "tenfold") for each in (photographs, scans)]
@@ -69,4 +70,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    claim_process()
     main()

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import ndimage
 
 from eyebundles.oct.inference.surfaces import Surfaces
-from eyebundles.oct.io.reading import read_scan
 from eyebundles.oct.io.labels import read_surfaces
+from eyebundles.oct.io.reading import read_scan
 
 # In rows. People draw BM lower than eyeseg, on healthy-training and on Bonn's validation B-scans. On the latter the
 # expert also draws the RPE above the brightest row, most where the band is only thickened; they chose these values.

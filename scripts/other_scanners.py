@@ -88,10 +88,10 @@ def write_version(source: Path, version: str, folder: Path) -> float:
     row_um = alter.row_um if isinstance(alter, Device) else ROW_UM
     for index, case in enumerate(read_lists(source, "index.csv", files=["surfaces"])):
         case = LoadSurfaceLabeld(DrusenRule(15, 15, 4), Grid(ROW_UM, 22.5))(LoadScand()(case))
-        voxels, lines = alter((case["scan"] / np.float32(255), np.stack(list(vars(case["label"]).values()))))
-        spacing = case["layout"].spacing
-        width_um = (spacing.ascan_um or 6000 / case["scan"].shape[2]) * case["scan"].shape[2]  # else a usual macula
-        ascan_um = width_um / (case["scan"] if version == "cropped" else voxels).shape[2]
+        recorded, spacing = case["input"].voxels, case["input"].layout.spacing
+        voxels, lines = alter((recorded / np.float32(255), np.stack(list(vars(case["label"]).values()))))
+        width_um = (spacing.ascan_um or 6000 / recorded.shape[2]) * recorded.shape[2]  # else a usual macula
+        ascan_um = width_um / (recorded if version == "cropped" else voxels).shape[2]
         affine = np.diag([ascan_um, row_um, spacing.bscan_um or 1000, 1000]) / 1000
         nibabel.save(nibabel.Nifti1Image((voxels.T * 255).round().astype(np.uint8), affine), folder / f"{index}.nii")
         np.savez(folder / f"{index}.npz", **dict(zip(vars(case["label"]), lines, strict=True)))

@@ -19,7 +19,7 @@ from eyebundles.study.folder import WORK_FOLDER
 from eyebundles.study.journal import FINISHED
 
 INTERFACES = MONAI, COMMAND, PYTHON = "`monai.bundle run`", "command", "Python"
-MODULE = "runpy.run_module({!r}, run_name='__main__')"
+MODULE = "runpy.run_module({!r}, run_name='__main__', alter_sys=True)"  # as `python -m` does
 CONFIGS = {"measure": ["inference", "measure"], "evaluate": ["train", "evaluate"]}
 
 

@@ -50,7 +50,8 @@ def timed(code: str, arguments: Sequence[object] = ()) -> Timing:
 def called(module: str, function: str, **arguments: Any) -> tuple[Any, float]:
     """What a function of this package returns in a new process, and that process's peak GB."""
     call = f"{module}.{function}(**json.loads(sys.argv[1]))"
-    code = f"import json; from benchmarks import {module}; print('\\n' + json.dumps({call}))"
+    claim = "from eyebundles.core.memory import claim_process; claim_process()"
+    code = f"import json; from benchmarks import {module}; {claim}; print('\\n' + json.dumps({call}))"
     timing = timed(code, [json.dumps(arguments, default=str)])
     return json.loads(timing.printed.splitlines()[-1]), timing.peak_gb
 

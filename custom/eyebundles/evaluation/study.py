@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.memory import claim_process
 from eyebundles.evaluation.markdown import markdown_table, with_interval
 from eyebundles.evaluation.tables import Scores, read_scores
 from eyebundles.io.earlier import keep_as_earlier
@@ -30,8 +31,9 @@ def add_sizes(parser: argparse.ArgumentParser, sizes: Mapping[str, Mapping[str, 
 
 
 def run_study(parser: argparse.ArgumentParser, study: Callable[[argparse.Namespace], str]) -> None:
-    """Prints the study's table and writes it to `table.md`."""
+    """A script's main function. Prints the study's table and writes it to `table.md`."""
     options = parser.parse_args()
+    claim_process()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("eyebundles").setLevel(logging.INFO)
     try:

@@ -15,6 +15,7 @@ from monailabel.interfaces.tasks.train import TrainTask
 from monailabel.tasks.activelearning.random import Random
 
 from eyebundles.core.bundle import bundle_root
+from eyebundles.core.memory import claim_process
 from eyebundles.fundus.io.writers import write_mask as write_disc_mask
 from eyebundles.fundus.model import GlaucomaModel
 from eyebundles.integrations.label.answers import as_json
@@ -107,6 +108,7 @@ class LeastCertain(Strategy):
 
 class EyeApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        claim_process()  # the server, or the process that it starts for training
         trained = Path(app_dir, "model")
         self.bundles = {
             "glaucoma": WarmBundle(GlaucomaModel, listed_side, write_disc_mask, trained / "glaucoma.pt"),
