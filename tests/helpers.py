@@ -7,12 +7,15 @@ import sys
 import numpy as np
 import pydicom
 import pytest
+import torch
 from ignite.engine import Events
 from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
 from eyebundles.core.bundle import bundle_root
+from eyebundles.fundus.types import Frame, Photograph
 from eyebundles.oct.phantom import make_phantom
+from eyebundles.oct.types import Scan
 
 
 def ellipse(shape, centre, radii):
@@ -38,6 +41,18 @@ def drawn_eye(cdr=0.5, centre=(330, 250), shape=(600, 800), seed=0):
     pixels = np.asarray(picture.filter(ImageFilter.GaussianBlur(1.3))) + random.normal(0, 2, (*shape, 3))
     field = ellipse(shape, np.divide(shape, 2), (shape[0] * 0.55,) * 2)
     return Image.fromarray((pixels * field[..., None]).clip(0, 255).astype(np.uint8)), disc.astype(np.uint8) + cup
+
+
+def blank_photograph(shape):
+    return Photograph(torch.zeros(3, *shape, dtype=torch.uint8), Frame(shape))
+
+
+def blank_scan(layout):
+    return Scan(np.zeros(layout.shape, np.uint8), layout)
+
+
+def codes(findings):
+    return [finding.code for finding in findings]
 
 
 def save_dicom(path, pixels, bits=8, **attributes):

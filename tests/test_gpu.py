@@ -92,9 +92,9 @@ def test_no_augmentation_shrinks_further_than_cuda_can(build, monkeypatch):
 @pytest.mark.parametrize("device", ["meta"], indirect=True)
 def test_surfaces_are_extracted_on_the_device_and_fetched_once(monkeypatch, device):
     fetched = []
-    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: fetched.append(tensor.shape))
-    SurfaceInferer(2)([torch.zeros(5, 64, 32, dtype=torch.uint8)], DrusenNet().to(device).eval())
-    assert fetched == [(3, 3, 5, 32), (5, 32)]
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: fetched.append(tensor.shape) or torch.zeros(tensor.shape))
+    SurfaceInferer(bscans_per_batch=2)([torch.zeros(1, 5, 64, 32)], DrusenNet().to(device).eval())
+    assert fetched == [(5, 10, 32)]
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])

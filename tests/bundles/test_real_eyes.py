@@ -33,7 +33,7 @@ def test_the_published_figures_hold(tmp_path, real_data, name, bundle, option):
 
 
 def test_the_shipped_recipe_starts_from_imagenet_and_trains_on_no_test_set(tmp_path, real_data):
-    parser = run_configs(GLAUCOMA, "train", "reproduce", dataset_dir=real_data, run=["@load_encoder"])
+    parser = run_configs(GLAUCOMA, "train", "reproduce", dataset_dir=real_data, run=["@start_encoder"])
     network = parser.get_parsed_content("network_def").cpu()
     timm = load_file(hf_hub_download(network.timm_model, "model.safetensors"))
     assert network.stem[0].weight.equal(timm["stem.0.weight"])

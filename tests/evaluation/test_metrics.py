@@ -1,3 +1,5 @@
+from eyebundles.core.findings import doubt, failure, note
+from eyebundles.core.prediction import Prediction
 from eyebundles.evaluation.metrics import StatusShare
 
 
@@ -7,4 +9,5 @@ def computed(metric, cases):
 
 
 def test_status_share():
-    assert computed(StatusShare("review"), [{}, {"doubts": ["x"]}, {"doubts": ["x"], "failure": "y"}, {}]) == 0.25
+    plain, noted, doubted = ({"result": Prediction(remarks=said)} for said in ((), (note("x", ""),), (doubt("x", ""),)))
+    assert computed(StatusShare("review"), [plain, doubted, doubted | {"failure": failure("y", "")}, noted]) == 0.25

@@ -7,16 +7,17 @@ from ignite.engine import Engine
 from monai.transforms import LoadImage
 from PIL import Image
 
+from eyebundles.core.findings import failure
 from eyebundles.fundus.evaluation import pixel_counts
-from eyebundles.fundus.inference.inferer import Look
 from eyebundles.fundus.inference.views import Square
-from eyebundles.fundus.io.reading import Frame
+from eyebundles.fundus.io.masks import read_mask
 from eyebundles.fundus.measures.disc import vertical_cdr, vertical_diameter_px
 from eyebundles.fundus.metrics import CDRErrorMetric, MeanCDRError, SetScore
-from eyebundles.fundus.training.labels import read_mask
-from helpers import ellipse
+from eyebundles.fundus.types import GlaucomaPrediction, Look
+from helpers import blank_photograph, ellipse
 
 SHAPE = (140, 220)
+FAILURE = failure("no_disc", "no optic disc found")
 
 
 def eye(cup_radii):
@@ -71,28 +72,28 @@ def test_other_codings_and_one_hot_masks_are_refused():
 
 
 def score(name, *cases):
-    metric, blank = SetScore(name), {"source": "a", "patient": "a", "has_cup": False, "pred": None}
-    metric.update([{**blank, "frame": Frame((1, 4)), **case} for case in cases])
+    metric, blank = SetScore(name), {"source": "a", "patient": "a", "has_cup": False}
+    metric.update([{**blank, "input": blank_photograph((1, 4)), **case} for case in cases])
     return metric.compute()
 
 
 @pytest.mark.parametrize(("name", "expected"), [("disc_dice", 13 / 21), ("cup_dice", 2 / 3), ("mean_score", 27 / 42)])
 def test_dice_by_hand_where_the_disc_includes_the_cup_and_a_failure_scores_zero(name, expected):
-    predicted, disc = np.array([[1, 2, 2, 1]]), np.array([[1, 1, 1, 1]])
+    predicted, disc = GlaucomaPrediction(mask=np.array([[1, 2, 2, 1]])), np.array([[1, 1, 1, 1]])
     cases = [
-        {"pred": predicted, "label": np.array([[0, 1, 2, 1]]), "has_cup": True},
-        {"pred": predicted, "label": disc},
-        {"failure": "x", "label": disc},
+        {"result": predicted, "label": np.array([[0, 1, 2, 1]]), "has_cup": True},
+        {"result": predicted, "label": disc},
+        {"failure": FAILURE, "label": disc},
     ]
     assert score(name, *cases) == pytest.approx(expected)
 
 
 def diagnosed(probability, ill):
-    return {"result": {"glaucoma_probability": probability}, "glaucoma": ill}
+    return {"result": GlaucomaPrediction(glaucoma_probability=probability), "glaucoma": ill}
 
 
 def test_the_auc_ignores_unlabelled_cases_and_counts_failed_ones_against_it():
-    unlabelled, failed = {"result": {"glaucoma_probability": 0.9}}, {"failure": "x", "glaucoma": 1}
+    unlabelled, failed = {"result": GlaucomaPrediction(glaucoma_probability=0.9)}, {"failure": FAILURE, "glaucoma": 1}
     assert score("auc", diagnosed(0.1, 0), diagnosed(0.8, 1), unlabelled) == 1
     assert score("auc", diagnosed(0.1, 0), diagnosed(0.8, 1), failed) == 0.5
     assert np.isnan(score("auc", diagnosed(0.1, 0), diagnosed(0.2, 0)))
@@ -102,7 +103,8 @@ def test_pixel_counts_cover_the_whole_photograph():
     logits = torch.tensor([0.2, 0.4995, 0.3005]).log()[:, None, None].expand(3, 2, 2)
     label = np.zeros((5, 4), np.uint8)
     label[1, 1:], label[1, 1] = 1, 2
-    case = {"look": Look(Square(0, 0, 2), logits, 0), "frame": Frame((5, 4)), "pred": label, "label": label}
+    result = GlaucomaPrediction(mask=label, look=Look(Square(0, 0, 2), logits, 0))
+    case = {"input": blank_photograph((5, 4)), "result": result, "label": label}
     outside, inside = pixel_counts({**case, "has_cup": True})["cup"]
     assert (outside[0], outside[300], inside[300], inside.sum()) == (16, 3, 1, 1)
-    assert pixel_counts({**case, "has_cup": False, "failure": "x"})["disc"][:, 0].tolist() == [17, 3]
+    assert pixel_counts({**case, "has_cup": False, "failure": FAILURE})["disc"][:, 0].tolist() == [17, 3]

@@ -23,8 +23,8 @@ from PIL import Image, ImageFilter
 
 import eyebundles
 from eyebundles.core.bundle import BUNDLES, bundle_root
-from eyebundles.oct.phantom import make_phantom
 from eyebundles.core.digests import file_digest
+from eyebundles.oct.phantom import make_phantom
 from helpers import drawn_eye, free_port
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"

@@ -50,6 +50,6 @@ def test_any_depth_and_orientation_reads_as_upright(tmp_path, name, orientation)
     upright = np.random.default_rng(0).integers(0, 256, (130, 150, 3), np.uint16)
     for bits in (10, 12, 16):
         save(tmp_path / name, upright << (bits - 8), orientation)
-        assert np.array_equal(read_photograph(tmp_path / name, 640).pixels, upright), bits
+        assert np.array_equal(read_photograph(tmp_path / name, 640).pixels.permute(1, 2, 0), upright), bits
     save(tmp_path / name, upright[..., [0, 0, 0]] << 2, orientation)
     assert np.array_equal(read_scan(tmp_path / name)[0][0], upright[..., 0] << 2)

@@ -69,5 +69,5 @@ def test_a_list_adds_patients_and_sides_and_a_bad_row_fails_alone(tmp_path):
     (tmp_path / "eyes.csv").write_text("Image,Patient,Side\na.png,007,OD\nb.png,7,both\nc.png,,L\nc.png,,R\n")
     a, b, c, d = Inputs([tmp_path, tmp_path / "eyes.csv"], SUFFIXES).cases
     assert (a["patient"], a["side"], "failure" in a, "side" in d) == ("007", "right", False, False)
-    assert "side is 'both'" in b["failure"]
-    assert "listed twice" in c["failure"]
+    assert "side is 'both'" in b["failure"].text
+    assert "listed twice" in c["failure"].text

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 
+from eyebundles.core.findings import failure
 from eyebundles.oct.inference.surfaces import Surfaces
 from eyebundles.oct.io.layout import Layout
 from eyebundles.oct.measures.drusen import DrusenRule
 from eyebundles.oct.measures.spacing import Spacing
 from eyebundles.oct.scores import eye_scores, scan_scores
+from eyebundles.oct.types import Outline
+from helpers import blank_scan
 
 
 def scored(truth, found, **more):
@@ -13,7 +16,8 @@ def scored(truth, found, **more):
         heights = np.array([heights, heights], float)
         return Surfaces(10 + 0 * heights, 37 - heights, 40 + 0 * heights)
 
-    case = {"label": lifted(truth), "pred": lifted(found), "layout": Layout((2, 64, 4), Spacing(10, 5, 100))}
+    scan = blank_scan(Layout((2, 64, 4), Spacing(10, 5, 100)))
+    case = {"input": scan, "label": lifted(truth), "outline": Outline(lifted(found))}
     return scan_scores(case | more, DrusenRule(15, 15, 4), 3.872)
 
 
@@ -32,10 +36,9 @@ def test_an_eye_without_drusen_has_a_volume_error_and_no_overlap():
 
 def test_a_lost_rpe_is_missed_and_a_failed_scan_has_no_volume():
     flat = np.full((2, 4), 40.0)
-    assert (
-        scored([8] * 4, [8] * 4, pred=Surfaces(flat, flat * [1, np.nan, np.nan, np.nan], flat))["missed_share"] == 0.75
-    )
-    failed = scored([8] * 4, [8] * 4, pred=None, failure="no retina")
+    lost = Outline(Surfaces(flat, flat * [1, np.nan, np.nan, np.nan], flat))
+    assert scored([8] * 4, [8] * 4, outline=lost)["missed_share"] == 0.75
+    failed = scored([8] * 4, [8] * 4, outline=None, failure=failure("no_retina", "no retina found"))
     assert (failed["drusen_dice"], failed["missed_share"], "volume_mm3" in failed) == (0, 1, False)
 
 

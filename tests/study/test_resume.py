@@ -15,8 +15,8 @@ from PIL import Image
 import eyebundles
 from eyebundles.cli import main
 from eyebundles.core.bundle import GLAUCOMA, bundle_root, run_configs
-from eyebundles.study import code
 from eyebundles.core.digests import file_digest
+from eyebundles.study import code
 from helpers import drawn_eye, read_table
 
 WEIGHTS = bundle_root(GLAUCOMA) / "models/model.pt"

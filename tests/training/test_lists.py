@@ -102,7 +102,7 @@ def test_a_training_list_gives_each_scan_its_spacing(tmp_path, phantom_list):
     (tmp_path / "index.csv").write_text(f"image;surfaces;depth_spacing_um\n{row}")
     parser = run_configs(DRUSEN, "train", dataset_dir=tmp_path, run=[])
     case = parser.get_parsed_content("load_scan")(*parser.get_parsed_content("cases"))
-    assert list(vars(case["layout"].spacing).values()) == pytest.approx([11.5, 2.5, 500])
+    assert list(vars(case["input"].layout.spacing).values()) == pytest.approx([11.5, 2.5, 500])
 
 
 def test_a_label_in_any_number_format(tmp_path):

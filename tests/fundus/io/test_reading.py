@@ -15,11 +15,12 @@ from helpers import drawn_eye, ellipse, save_dicom
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
 @pytest.mark.parametrize(("size", "scale"), [((300, 199), 1), ((301, 203), 2), ((1003, 805), 8), ((1701, 1603), 16)])
 def test_a_reduced_photograph_keeps_its_grid(tmp_path, suffix, size, scale):
-    picture = Image.new("RGB", size)
+    picture = Image.new("RGB", size, (40, 0, 0))
     picture.paste("white", (64, 32, 160, 96))
     picture.save(tmp_path / f"a{suffix}", quality=100)
-    pixels, frame, *_ = read_photograph(tmp_path / f"a{suffix}", 100)
-    rows, columns = np.nonzero(pixels[..., 1] > 127)
+    photograph = read_photograph(tmp_path / f"a{suffix}", 100)
+    frame = photograph.frame
+    rows, columns = (np.argwhere(photograph.pixels[1].numpy() > 127) + np.array([frame.top, frame.left])).T
     assert (frame.shape, frame.scale) == (size[::-1], scale)
     assert [scale * px for px in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)] == [64, 32, 160, 96]
 
@@ -45,7 +46,7 @@ def test_a_dicom_photograph_gives_its_pixels_and_side(tmp_path):
     save_dicom(tmp_path / "b.DCM", pixels.astype(np.uint16) * 16 + 7, bits=12)
     for name, side in {"a.dcm": "left", "b.DCM": None}.items():
         photograph = read_photograph(tmp_path / name, 640)
-        assert np.array_equal(photograph.pixels, pixels)
+        assert np.array_equal(photograph.pixels.permute(1, 2, 0), pixels[find_field(pixels)])
         assert photograph.side == side
 
 
@@ -71,7 +72,9 @@ def test_a_doubtful_dicom_header_makes_the_row_review(tmp_path, photograph, attr
 def test_exif_that_breaks_off_before_its_orientation_is_a_doubt_and_no_warning(tmp_path, recwarn):
     (exif := Image.Exif())[274] = 3
     drawn_eye()[0].save(tmp_path / "a.jpg", exif=exif.tobytes()[:20])
-    assert "may not be upright" in read_photograph(tmp_path / "a.jpg", 640).doubts[0]
+    assert [(found.code, found.level) for found in read_photograph(tmp_path / "a.jpg", 640).findings] == [
+        ("exif_damaged", "review")
+    ]
     assert not recwarn
 
 

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eyebundles.fundus.inference.views import Circle
+from eyebundles.fundus.measures.asymmetry import add_cdr_asymmetry
 from eyebundles.fundus.measures.disc import ANGLES_DEG, RimProfile, rim_measures, shape_measures
-from eyebundles.fundus.measures.side import add_cdr_asymmetry, side_in_image
-from helpers import ellipse
+from eyebundles.fundus.measures.side import side_in_image
+from helpers import codes, ellipse
 
 SHAPE, CENTRE = (260, 300), (130, 140)
 
@@ -91,9 +92,12 @@ def test_the_image_tells_the_side_only_when_sure_and_not_contradicted(logit, col
 def test_asymmetry_needs_exactly_one_eye_of_each_side():
     eyes = [("a", "left", 0.3), ("b", "left", 0.3), ("b", None, 0.5), ("a", "right", 0.55), (None, "left", 0.3)]
     eyes += [(None, "right", 0.4), ("c", "left", 0.2), ("c", "right", 0.2), ("c", "right", 0.7)]
-    blank = {"status": "ok", "message": "", "cdr_asymmetry": None}
+    blank = {"status": "ok", "remarks": (), "cdr_asymmetry": None}
     rows = [{**blank, "patient": patient, "side": side, "vertical_cdr": cdr} for patient, side, cdr in eyes]
     rows[0]["status"] = "review"
     add_cdr_asymmetry(rows)
     assert [row["cdr_asymmetry"] for row in rows] == pytest.approx([0.25, None, None, 0.25, *[None] * 5])
-    assert [index for index, row in enumerate(rows) if row["message"]] == [1, 2, 3, 6, 7, 8]
+    assert {index: codes(row["remarks"]) for index, row in enumerate(rows) if row["remarks"]} == {
+        3: ["fellow_eye_in_doubt"],
+        **{index: ["no_pair"] for index in (1, 2, 6, 7, 8)},
+    }

@@ -6,6 +6,7 @@ import torch
 
 from eyebundles.core.errors import InputError
 from eyebundles.fundus.inference.inferer import TwoLookInferer
+from eyebundles.fundus.inference.looks import look_of
 from eyebundles.fundus.networks.choice import compact_network
 from eyebundles.fundus.networks.convnext import ConvNeXtNet
 from eyebundles.fundus.networks.resnet import ResNetNet
@@ -103,4 +104,5 @@ def test_a_network_that_sees_disc_everywhere_finds_none():
     network = torch.nn.Conv2d(3, 4, 1).requires_grad_(False)
     network.weight.data.zero_()
     network.bias.data = torch.tensor([0.0, 9, 0, 0])
-    assert TwoLookInferer(32, 2.5)([torch.zeros(3, 60, 80, dtype=torch.uint8)], network) == [None]
+    (pred,) = TwoLookInferer(32, 2.5)([torch.zeros(3, 60, 80)], network)
+    assert look_of(pred) is None

@@ -92,6 +92,6 @@ def test_registered_pairs_pre_train_a_network_that_training_starts_from(tmp_path
     state = torch.load(tmp_path / "run/checkpoint.pt")
     assert state["best"]["best_metric"] == pytest.approx(-state["lr_scheduler"]["best"]["angiogram"][0])
     assert state["best"]["best_metric_epoch"] > 10
-    parser = run_configs(GLAUCOMA, *configs[:2], encoder_weights=weights, run=["@load_encoder"], **size)
+    parser = run_configs(GLAUCOMA, *configs[:2], encoder_weights=weights, run=["@start_encoder"], **size)
     last = parser.get_parsed_content("network_def").body.decoder[-1][0].weight.cpu()
     assert last.equal(torch.load(weights)["body.decoder.3.0.weight"])

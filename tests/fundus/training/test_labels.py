@@ -3,9 +3,8 @@ import pytest
 from PIL import Image
 
 from eyebundles.core.errors import InputError
-from eyebundles.fundus.io.reading import Frame
 from eyebundles.fundus.training.labels import LoadDiscLabeld
-from helpers import ellipse, read_table
+from helpers import blank_photograph, ellipse, read_table
 
 SHAPE = (60, 80)
 MASK = ellipse(SHAPE, (30, 30), (20, 18)).astype(np.uint8) + ellipse(SHAPE, (30, 30), (9, 8))
@@ -14,7 +13,9 @@ MASK = ellipse(SHAPE, (30, 30), (20, 18)).astype(np.uint8) + ellipse(SHAPE, (30,
 def load(folder, mode="L", **codings):
     for column, coding in codings.items():
         Image.fromarray(np.array(coding, np.uint8)[MASK]).convert(mode).save(folder / f"{column}.png")
-    return LoadDiscLabeld()({"frame": Frame(SHAPE), **{column: folder / f"{column}.png" for column in codings}})
+    return LoadDiscLabeld()(
+        {"input": blank_photograph(SHAPE), **{column: folder / f"{column}.png" for column in codings}}
+    )
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])
@@ -70,7 +71,9 @@ def test_a_palette_colours_our_coding_or_holds_refuges(tmp_path, indices, palett
     picture = Image.fromarray(np.array(indices, np.uint8)[MASK])
     picture.putpalette(palette)
     picture.save(tmp_path / "a.png")
-    assert np.array_equal(LoadDiscLabeld()({"frame": Frame(SHAPE), "mask": tmp_path / "a.png"})["label"], MASK)
+    assert np.array_equal(
+        LoadDiscLabeld()({"input": blank_photograph(SHAPE), "mask": tmp_path / "a.png"})["label"], MASK
+    )
 
 
 def test_swapped_disc_and_cup_are_refused(tmp_path):
@@ -87,7 +90,7 @@ def test_the_disc_is_refused_as_its_own_cup(tmp_path, column):
 def test_real_soft_maps_give_the_mask_where_three_experts_agree(real_data):
     folder = real_data / "fundus/drishti-training"
     for row in read_table(folder / "index.csv")[:3]:
-        name, frame = (folder / row["image"]).stem, Frame(Image.open(folder / row["image"]).size[::-1])
+        name, blank = (folder / row["image"]).stem, blank_photograph(Image.open(folder / row["image"]).size[::-1])
         disc, cup = (folder / f"GT/{name}/SoftMap/{name}_{region}segSoftmap.png" for region in ("OD", "cup"))
-        soft = LoadDiscLabeld()({"frame": frame, "disc": disc, "cup": cup})
-        assert np.array_equal(soft["label"], LoadDiscLabeld()({"frame": frame, "mask": folder / row["mask"]})["label"])
+        soft = LoadDiscLabeld()({"input": blank, "disc": disc, "cup": cup})
+        assert np.array_equal(soft["label"], LoadDiscLabeld()({"input": blank, "mask": folder / row["mask"]})["label"])

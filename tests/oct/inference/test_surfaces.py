@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from eyebundles.oct.inference.grid import Grid, prepare_bscan
+from eyebundles.oct.inference.lines import SoftmaxLines
 from eyebundles.oct.inference.surfaces import extract_rows, fluid_rows, leaps, ordered_surfaces
-from eyebundles.oct.inference.transforms import ExtractSurfacesd, ToNetworkGridd
+from eyebundles.oct.inference.transforms import LoadScand
 from eyebundles.oct.io.layout import Layout
 from eyebundles.oct.measures.spacing import Spacing
 
@@ -37,10 +38,11 @@ def test_surfaces_are_ordered_and_inside_the_scan(rows, present):
 def test_a_line_survives_the_trip_through_the_networks_grid(spacing):
     line = 100.3 + 0.1 * np.arange(400)
     scan = 150 * np.exp(-0.5 * ((np.arange(300)[:, None] - line) / 9) ** 2)[None]
-    case = ToNetworkGridd(Grid(3.872, 22.5))({"scan": scan, "layout": Layout(scan.shape, spacing)})
-    logits = (case["image"] * 1.0).log() + 5
-    maps = extract_rows(logits.expand(3, -1, -1, -1)), torch.zeros(1)
-    found = ExtractSurfacesd()({**case, "pred": maps})["pred"]
+    case = LoadScand(Grid(3.872, 22.5))({"image": scan, "spacing": spacing.known})
+    logits = (case["image"].as_tensor() * 255).log() + 5
+    rows, spread, presence = extract_rows(logits.expand(3, -1, -1, -1)).numpy()
+    lines = SoftmaxLines(rows, np.concatenate([spread, presence, 0 * rows[:1]]))
+    found = lines.outline(logits.shape[2], case["input"].layout, 3.872).surfaces
     np.testing.assert_allclose(found.bm[0, 4:-4], line[4:-4], atol=0.1)
 
 

@@ -52,8 +52,9 @@ def test_the_break_is_named_in_a_stack_and_in_one_file(tmp_path, phantom):
         Image.fromarray(bscan).save(tmp_path / f"b{index}.png")
     nibabel.save(nibabel.Nifti1Image(twice.T, np.eye(4)), tmp_path / "a.nii")
     for source, place in ((tmp_path, "b12.png and b13.png"), (tmp_path / "a.nii", "B-scan 13 and B-scan 14")):
-        (doubt,) = LoadScand()({"image": source})["doubts"]
-        assert f"another scan seems to start between {place}:" in doubt
+        (doubt,) = LoadScand()({"image": source})["input"].findings
+        assert (doubt.code, doubt.level) == ("not_one_scan", "review")
+        assert f"another scan seems to start between {place}:" in doubt.text
     assert find_breaks(phantom.voxels) == find_breaks(shaken(phantom.voxels)) == []
 
 

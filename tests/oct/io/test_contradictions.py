@@ -7,6 +7,7 @@ import pytest
 
 import eyebundles
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import doubt
 from eyebundles.oct.inference.transforms import LoadScand
 from eyebundles.oct.io.reading import read_scan, scan_contents
 from eyebundles.oct.phantom import make_phantom
@@ -29,8 +30,11 @@ def nifti(folder, voxels, spacing=SPACING, name="a.nii"):
 
 def load(path, spacing=None, **listed):
     """The spacing that is used, the doubts and the notes."""
-    case = LoadScand(spacing)({"image": path} | ({"spacing": listed} if listed else {}))
-    return list(vars(case["layout"].spacing).values()), "; ".join(case["doubts"]), "; ".join(case["layout"].remarks)
+    scan = LoadScand(spacing=spacing)({"image": path} | ({"spacing": listed} if listed else {}))["input"]
+    doubts, notes = (
+        "; ".join(said.text for said in scan.findings if said.level == level) for level in ("review", "note")
+    )
+    return list(vars(scan.layout.spacing).values()), doubts, notes
 
 
 def edit_dicom(path, **attributes):
@@ -122,7 +126,7 @@ def test_e2e_bscans_without_metadata_are_named(tmp_path, voxels):
     assert scan_contents(path).scans == 2
     with pytest.raises(InputError, match="3 B-scans has no B-scan metadata"):
         read_scan(path, 1)
-    assert read_scan(path, 2)[1].doubts == ("only 1 of the series' 3 B-scans could be read",)
+    assert read_scan(path, 2)[1].findings == (doubt("bscans_missing", "only 1 of the series' 3 B-scans could be read"),)
 
 
 def test_a_placement_that_cannot_be_used_is_named(tmp_path, voxels):

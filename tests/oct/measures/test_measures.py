@@ -6,6 +6,8 @@ from eyebundles.oct.io.layout import Layout
 from eyebundles.oct.measures.drusen import DrusenRule, drusen_height_px, drusen_volume_mm3, label_volume
 from eyebundles.oct.measures.spacing import Spacing
 from eyebundles.oct.metrics import DrusenDice, MissedShare, SurfaceError
+from eyebundles.oct.types import Outline
+from helpers import blank_scan
 
 RULE = DrusenRule(outer_rpe_offset_um=15, min_height_um=15, foot_height_um=2)  # 3, 3 and 0.4 px, at 5 µm a row
 
@@ -51,6 +53,6 @@ def test_labels_follow_voxel_centres():
     ],
 )
 def test_scores_by_hand(metric, expected):
-    layout = Layout((1, 64, 4), Spacing(depth_um=5))
-    metric.update([{"layout": layout, "label": lifted([4, 0, 3, np.nan]), "pred": lifted([4, 4, np.nan, 9], bm=41)}])
+    scan, found = blank_scan(Layout((1, 64, 4), Spacing(depth_um=5))), Outline(lifted([4, 4, np.nan, 9], bm=41))
+    metric.update([{"input": scan, "label": lifted([4, 0, 3, np.nan]), "outline": found}])
     assert metric.compute() == pytest.approx(expected)

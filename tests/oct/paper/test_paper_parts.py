@@ -9,6 +9,7 @@ from eyebundles.oct.paper.designs import DESIGNS
 from eyebundles.oct.paper.loss import PaperLoss, region_targets
 from eyebundles.oct.paper.network import PaperNet
 from eyebundles.oct.paper.pipeline import EdgeSurfacesd, FixedGrid, RandFlipShiftd
+from helpers import blank_scan
 
 LINES = torch.tensor([10.5, 30.5, 36.5])[None, :, None].expand(2, 3, 64)
 ALL = {"rpe", "bm", "drusen"}
@@ -74,7 +75,8 @@ def test_perfect_masks_with_a_speck_give_the_lines_back(name):
     logits = region_targets(LINES, 64, design) * 20 - 10
     logits[:, design.regions.index("bm" if "bm" in design.regions else "drusen"), 3, 20:23] = 10
     step = EdgeSurfacesd(design, DrusenRule(15, 15, 4), FixedGrid(3.872, 22.5, 64, 64))
-    found = step({"pred": logits, "layout": Layout((2, 128, 100), Spacing(depth_um=5))})["pred"]
+    scan = blank_scan(Layout((2, 128, 100), Spacing(depth_um=5)))
+    found = step({"pred": logits.transpose(0, 1), "input": scan})["outline"].surfaces
     np.testing.assert_allclose([found.rpe + 3, found.bm], np.broadcast_to([[[61.5]], [[73.5]]], (2, 2, 100)), atol=1e-4)
     assert np.allclose(found.ilm, 21.5) if name == "duke" else np.isnan(found.ilm).all()
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from eyebundles.core.errors import InputError
 from eyebundles.oct.inference.grid import Grid
-from eyebundles.oct.io.layout import Layout
+from eyebundles.oct.inference.transforms import LoadScand
 from eyebundles.oct.measures.drusen import DrusenRule
 from eyebundles.oct.training.augment import LabelToNetworkGridd, RandPatchd, RandScannerd
 from eyebundles.oct.training.labels import LoadSurfaceLabeld
@@ -66,11 +66,12 @@ def test_unlabelled_columns_stay_so_and_pixels_stay_in_range(seed):
 
 
 def test_ascans_marked_no_retina_teach_absence_and_score_as_unlabelled(tmp_path):
-    case = {"scan": np.zeros((1, 64, 64)), "layout": Layout((1, 64, 64)), "surfaces": tmp_path / "a.npz"}
-    load = LoadSurfaceLabeld(DrusenRule(15, 15, 4), Grid(3.872, 22.5))
+    grid = Grid(3.872, 22.5)
+    case = LoadScand(grid, (11.25, 3.872))({"image": np.zeros((1, 64, 64)), "surfaces": tmp_path / "a.npz"})
+    load = LoadSurfaceLabeld(DrusenRule(15, 15, 4), grid)
     np.savez(case["surfaces"], bm=np.full(64, 40), no_retina=np.arange(64) < 16)
     assert np.flatnonzero(np.isnan(load(case)["label"].bm)).tolist() == list(range(16))
-    lines = LabelToNetworkGridd()({**load(case), "image": torch.zeros(1, 64, 32)})["label"]
+    lines = LabelToNetworkGridd(grid)(load(case))["label"]
     assert lines[0, 2].tolist() == [np.inf] * 8 + [40] * 24
     np.savez(case["surfaces"], bm=np.full(64, 40), no_retina=np.arange(64))
     with pytest.raises(InputError, match="no_retina must be true or false"):

@@ -9,9 +9,10 @@ from eyebundles.core.bundle import DRUSEN, run_configs
 from eyebundles.core.errors import InputError
 from eyebundles.oct.inference.grid import Grid
 from eyebundles.oct.inference.transforms import LoadScand
+from eyebundles.oct.io.labels import surfaces_of_labels
 from eyebundles.oct.measures.drusen import DrusenRule
 from eyebundles.oct.phantom import make_phantom
-from eyebundles.oct.training.labels import LoadSurfaceLabeld, surfaces_of_labels
+from eyebundles.oct.training.labels import LoadSurfaceLabeld
 from helpers import read_scores
 
 RULE = DrusenRule(outer_rpe_offset_um=15, min_height_um=15, foot_height_um=4)
@@ -60,7 +61,7 @@ def test_a_stacks_mask_is_a_label_at_its_own_depth_spacing(tmp_path):
     (result,) = eyebundles.drusen(tmp_path / "eye", tmp_path / "out", stack=True, spacing=(11.5, 1.95, 500))
     case = load(tmp_path / "eye", result.mask)
     np.testing.assert_allclose(case["label"].rpe, np.load(result.surfaces)["rpe"], atol=0.501)
-    np.testing.assert_array_equal(case["scan"][0], Image.open(tmp_path / "eye/9.png"))
+    np.testing.assert_array_equal(case["input"].voxels[0], Image.open(tmp_path / "eye/9.png"))
 
 
 @pytest.mark.parametrize(
@@ -83,9 +84,9 @@ def test_a_duke_file_gives_its_scan_and_lines_only_to_the_duke_form(tmp_path):
     images[30, 5, 1], lines[1, 5] = 200, (11, 31, 40)
     savemat(path := tmp_path / "eye.mat", {"images": images, "layerMaps": lines, "Age": 70})
     case = load(path, path, duke=True)
-    assert case["scan"][1, 30, 5] == 200
+    assert case["input"].voxels[1, 30, 5] == 200
     assert [line[1, 5] for line in vars(case["label"]).values()] == [10, 30, 39]
     assert np.isfinite(case["label"].bm).sum() == 1
-    assert case["layout"].spacing.depth_um is None
+    assert case["input"].layout.spacing.depth_um is None
     with pytest.raises(InputError, match="inner RPE"):
         load(path, path)
