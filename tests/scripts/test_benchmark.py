@@ -11,7 +11,7 @@ from helpers import read_table
 
 @pytest.fixture(autouse=True)
 def scripts(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "scripts")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
 
 
 def test_a_timed_run_writes_results_and_fills_its_row(tmp_path, drawn_list, capsys):

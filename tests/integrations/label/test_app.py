@@ -27,7 +27,7 @@ from eyebundles.core.digests import file_digest
 from eyebundles.oct.phantom import make_phantom
 from helpers import drawn_eye, free_port
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
+SCRIPTS = Path(__file__).parents[3] / "scripts"
 ENVIRONMENT = Path(os.environ.get("EYEBUNDLES_LABEL_ENV") or SCRIPTS.parent / ".venv-label")
 MEASURES = {"glaucoma": ("eye", "vertical_cdr"), "drusen": ("scan", "drusen_volume_mm3")}
 NAMES = {"glaucoma": {"rim": 1, "cup": 2}, "drusen": {"retina": 1, "rpe": 2, "drusen": 3}}
