@@ -135,6 +135,7 @@ class Weights:
             load_state(network, self.state, self.path)
         elif network is not self.exported:
             raise InputError("an export holds its own network; leave network_def out of the overlays", self.path)
+        _ = self.sha256  # now, as the file may be replaced or removed while the model is in use
         return self
 
     @classmethod
