@@ -24,6 +24,7 @@ def many_scans(tmp_path_factory):
 @pytest.mark.parametrize("overlays", [[], ["paper/recipe"]], ids=["shipped", "paper"])
 def test_a_worker_starts_on_hundreds_of_scans(many_scans, overlays):
     settings = {"dataset_dir": many_scans, "validation_share": 0, "loader_workers": 1, "batch_size": 2}
+    settings |= {"rows": 64, "columns": 32, "width": 2} if overlays else {}
     loader = run_configs(DRUSEN, "train", *overlays, **settings, run=[]).get_parsed_content("train#dataloader")
     assert len(loader.dataset) >= SCANS
     assert next(iter(loader))["image"].any()

@@ -89,6 +89,8 @@ def stock(tmp_path_factory):
     subprocess.run([sys.executable, SCRIPTS / "pack_bundles.py", folder], check=True)
     for archive in folder.glob("*.zip"):
         zipfile.ZipFile(archive).extractall(folder / "app/model")
+    for config in folder.glob("app/model/*/configs/finetune.json"):  # this app has no option for a shorter epoch
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"samples_per_epoch": 48}))
     command = [ENVIRONMENT / "bin/python", "-m", "monailabel.main", "start_server", "--host=127.0.0.1", "--app=app"]
     command += [f"--studies={write_studies(folder / 'studies')}", "--conf", "models", ",".join(BUNDLES.values())]
     command += ["--conf", "zoo_source", "ngc", "--conf", "sam2", "false"]
