@@ -9,6 +9,8 @@ from monai.data import DataLoader
 from eyebundles.core.errors import InputError, reading
 from eyebundles.study.engine import CaseDataset, CaseEvaluator
 
+NETWORK = torch.nn.Linear(1, 1)
+
 
 def test_an_input_that_breaks_the_network_fails_alone():
     def inferer(images, network):
@@ -17,15 +19,14 @@ def test_an_input_that_breaks_the_network_fails_alone():
         return [2 * image for image in images]
 
     cases = [{"source": size, "image": size} for size in (1, 99, 3)]
-    CaseEvaluator(
-        device="cpu",
-        val_data_loader=DataLoader(cases, batch_size=3),
-        network=torch.nn.Identity(),
-        inferer=inferer,
-        postprocessing=dict,
-    ).run()
+    loader = DataLoader(cases, batch_size=3, collate_fn=list)
+    evaluator = CaseEvaluator(
+        device="cpu", val_data_loader=loader, network=NETWORK, inferer=inferer, postprocessing=dict
+    )
+    evaluator.run()
+    cases = evaluator.state.output
     assert [case.get("pred") for case in cases] == [2, None, 6]
-    assert "memory ran out" in cases[1]["failure"]
+    assert cases[1]["failure"].code == "out_of_memory"
 
 
 def test_workers_that_outlive_a_second_ctrl_c_handle_no_case(monkeypatch):
@@ -44,9 +45,9 @@ def test_workers_that_outlive_a_second_ctrl_c_handle_no_case(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     monkeypatch.setattr(ThreadPoolExecutor, "shutdown", interrupted)
-    loader = DataLoader([{"source": number, "image": number} for number in range(3)])
+    loader = DataLoader([{"source": number, "image": number} for number in range(3)], collate_fn=list)
     evaluator = CaseEvaluator(
-        device="cpu", val_data_loader=loader, network=torch.nn.Identity(), inferer=inferer, postprocessing=dict
+        device="cpu", val_data_loader=loader, network=NETWORK, inferer=inferer, postprocessing=dict
     )
     evaluator.case_handlers.append(handled.append)
     with pytest.raises(KeyboardInterrupt):
@@ -70,5 +71,5 @@ def test_a_row_says_that_memory_ran_out(allocate, blames_the_file, caplog):
                     raise InputError("damaged") from None
                 raise
 
-    assert CaseDataset([{"source": "a.png"}], load)[0]["failure"].startswith("memory ran out; close")
+    assert CaseDataset([{"source": "a.png"}], load)[0]["failure"].text.startswith("memory ran out; close")
     assert "Unexpected" not in caplog.text

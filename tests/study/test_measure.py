@@ -178,6 +178,9 @@ def test_a_correction_follows_its_photograph_through_a_new_name():
     shutil.copy("a.jpg", "graded/copy.jpg")
     draw("graded/mine.png", 19.9)
     Path("graded/list.csv").write_text("image,mask\ncopy.jpg,mine.png")
+    assert "another input had this name before" in measured(corrections="graded/list.csv")[0].message
+    Path("graded/mine.png").rename(Path("graded", former_b.mask.name))
+    Path("graded/list.csv").write_text(f"image,mask\ncopy.jpg,{former_b.mask.name}")
     assert measured(corrections="graded/list.csv")[0].vertical_cdr == 39 / 99
 
 
@@ -311,3 +314,54 @@ def test_corrected_surfaces_that_are_misplaced_or_partly_unread_are_not_ok(scan,
     np.savez(Path("graded", scan.surfaces.name), **edit(dict(np.load(scan.surfaces))))
     (row,) = measured(corrections="graded")
     assert (row.status, (doubt or "") in row.message) == ("review" if doubt else "ok", True)
+
+
+def test_a_correction_stays_with_its_own_copy_of_a_photograph():
+    for name in ("in/first/a.jpg", "in/first/repeat.jpg", "in/second/a.jpg", "in/second/z.jpg"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        drawn_eye()[0].save(name)
+    first, repeat, *_ = eyebundles.glaucoma("in", "run", progress=False)
+    draw(first.mask, 39.9)
+    draw(repeat.mask, 29.9)
+    Path("in").rename("study")
+    Path("study/first/repeat.jpg").rename("study/first/qc.jpg")
+    eyebundles.glaucoma("study", "run", progress=False)
+    assert [row.cup_height_px if row.outlines == "corrected" else None for row in measured()] == [79, 59, None, None]
+
+
+def test_a_mask_of_another_input_is_never_taken_or_passed_over():
+    for name, cdr in (("a", 0.4), ("b", 0.7)):
+        drawn_eye(cdr)[0].save(f"{name}.jpg")
+    a, b = eyebundles.glaucoma(["a.jpg", "b.jpg"], "run", progress=False)
+    Path("graded.csv").write_text(f"image,mask\na.jpg,{b.mask}")
+    listed = measured(corrections="graded.csv")[0]
+    shutil.copy(b.mask, a.mask)
+    for row in (listed, measured()[0]):
+        assert (row.vertical_cdr, "drawn for another input" in row.message) == (a.vertical_cdr, True)
+
+
+def test_corrections_are_found_wherever_they_lie(photographs):
+    a, b, _ = photographs
+    for folder in ("share", "more"):
+        Path(folder).mkdir()
+    Path("graded/link").symlink_to(Path("share").resolve())
+    draw(Path("share", a.mask.name), 39.9)
+    draw(Path("run", b.mask.name), 29.9)
+    assert main(["measure", "run", "-o", "out", "--corrections", "graded", "--corrections", "more"]) == 3
+    assert [row["cup_height_px"] for row in read_table(Path("out/results.csv"))] == ["79", "59", ""]
+    draw(stray := next(Path("out/mask").glob("b*")).with_suffix(".tif"), 19.9)
+    assert f"{stray.name} was not used" in measured()[1].message
+
+
+def test_a_mask_under_an_unknown_heading_is_named_and_a_patient_is_taken(good_photograph):
+    Image.open(good_photograph.mask).save("mine.png", compress_level=1)
+    Path("graded.csv").write_text("image,side,patient,Drawing\na.jpg,L,007,mine.png")
+    (row,) = measured(corrections="graded.csv")
+    assert (row.finding_codes, row.patient, list(unused())) == ("correction_unused", "007", ["../mine.png"])
+
+
+def test_corrected_lines_stay_ok_after_their_scan_is_computed_again(scan):
+    np.savez(scan.surfaces, **(arrays := dict(np.load(scan.surfaces))) | {"rpe": arrays["rpe"] - 1})
+    eyebundles.drusen("a.nii", "run", spacing=(11.4, 3.85, 125), progress=False)
+    (row,) = measured()
+    assert (row.outlines, row.status) == ("corrected", "ok")

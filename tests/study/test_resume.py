@@ -190,6 +190,7 @@ def test_a_run_records_its_precision_and_mixes_no_two(monkeypatch, caplog):
     [
         ("fundus/measures/review.py", "MIN_DISC_PX = 45", "# A remark.\nMIN_DISC_PX = (45)  # another", False),
         ("fundus/measures/review.py", "Deciding whether", "Whether", False),
+        ("io/workbooks.py", "hidden", "concealed", False),
         ("cli.py", "Retinal image", "Eye image", False),
         ("oct/measures/review.py", "MAX_FLUID_PX = 60", "MAX_FLUID_PX = 61", False),
         ("fundus/measures/review.py", "MIN_DISC_PX = 45", "MIN_DISC_PX = 46", True),

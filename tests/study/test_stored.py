@@ -10,7 +10,7 @@ import eyebundles
 from helpers import ellipse, read_table
 
 
-@pytest.fixture(autouse=True, params=["16f918c", "5730435"])
+@pytest.fixture(autouse=True, params=["16f918c", "5730435", "d77cc1a"])
 def study(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.unpack_archive(Path(__file__).parents[1] / f"stored/runs-{request.param}.zip")
@@ -55,9 +55,10 @@ def test_a_correction_holds_before_and_after_a_new_run():
     assert Path("glaucoma/results-earlier-1.csv").read_bytes() == table
 
 
-def test_without_its_hidden_journal_a_correction_is_kept_and_named():
+def test_without_its_journal_a_correction_is_kept_and_named():
     drawn = (path := correct()).read_bytes()
-    shutil.rmtree("glaucoma/.eyebundles")
+    for name in (".eyebundles", "eyebundles-journal"):
+        shutil.rmtree(Path("glaucoma", name), ignore_errors=True)
     eyebundles.glaucoma("eyes.csv", "glaucoma", progress=False)
     row, _ = eyebundles.measure("glaucoma", "out", progress=False)
     assert (path.read_bytes(), f"{path.name} was not used" in row.message) == (drawn, True)
@@ -68,3 +69,9 @@ def test_a_later_format_is_refused():
     Path("drusen/run.json").write_text(json.dumps(record | {"format": 99}))
     with pytest.raises(eyebundles.InputError, match="later release"):
         eyebundles.measure("drusen", "out")
+
+
+def test_a_lists_own_columns_do_not_follow_into_a_later_journal():
+    Path("eyes.csv").write_text("image\na.jpg")
+    eyebundles.glaucoma("eyes.csv", "glaucoma", progress=False)
+    assert "Visit" not in Path("glaucoma/eyebundles-journal/journal.jsonl").read_text()
