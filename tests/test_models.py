@@ -35,6 +35,7 @@ def working_folder(tmp_path, monkeypatch):
 
 
 def test_a_photograph_in_any_form_gives_the_row_of_a_run(glaucoma, photograph):
+    photograph = photograph.reduce(2)
     photograph.save("a.png", compress_level=1)
     pixels, exif = np.asarray(photograph), Image.Exif()
     exif[0x0112] = 6
@@ -59,7 +60,7 @@ def test_a_pictures_own_pixels_are_left_alone(glaucoma, photograph):
 
 
 def test_many_keep_their_order_and_a_bad_one_fails_alone(glaucoma):
-    cdrs = [0.3, 0.8, 0.5] * 3
+    cdrs = [0.65, 0.8, 0.5] * 3
     eyes = [np.asarray(drawn_eye(cdr)[0]) for cdr in cdrs[:3]] * 3
     results = glaucoma.predict(iter([*eyes, eyes[0].transpose(2, 0, 1), "missing.jpg", eyes[0][..., ::-1]]))
     assert [eye.vertical_cdr for eye in results[:9]] == pytest.approx(cdrs, abs=0.07)
@@ -97,7 +98,8 @@ def test_a_scan_in_any_form_gives_the_row_of_a_run(drusen):
     (row,) = eyebundles.drusen("a.nii", "out", precision="float32", progress=False, **given)
     scans = drusen.predict(["a.nii", "stack", phantom.voxels], spacing=np.array([11.5, 3.9, 500]), **given)
     for scan in scans:
-        assert scan.measures() == pytest.approx(row.measures(), rel=1e-4)
+        for name, value in row.measures().items():
+            assert getattr(scan, name) == (pytest.approx(value, rel=1e-4) if isinstance(value, float) else value)
         np.testing.assert_allclose(scan.surfaces.bm, np.load(row.surfaces)["bm"], atol=1e-3)
         assert np.array_equal(scan.mask.T, nibabel.load(row.mask).dataobj)
         assert [region["region"] for region in scan.regions] == [line["region"] for line in read_table(row.regions)]

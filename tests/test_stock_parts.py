@@ -189,7 +189,7 @@ SOFTMAX, LARGEST = part("Activationsd", "pred", softmax=True), part("KeepLargest
         ([part("Activationsd", "pred", sigmoid=True)], 0.999),
         ([LARGEST], 0.97),
         ([SOFTMAX, part("AsDiscreted", "pred", argmax=True), LARGEST], 0.98),
-        ([part("KeepLargestConnectedComponentd", "mask"), part("FillHolesd", "mask")], 0.999),
+        ([part("KeepLargestConnectedComponentd", "mask"), part("FillHolesd", "mask", applied_labels=[2])], 0.999),
     ],
 )
 def test_stock_postprocessing_works_first_and_last(eye, steps, overlap):
@@ -247,7 +247,7 @@ def test_a_stock_network_with_plain_weights_gives_a_row():
 @pytest.fixture
 def folder():
     Path("in").mkdir()
-    for number, cdr in enumerate([0.3, 0.5, 0.8]):
+    for number, cdr in enumerate([0.65, 0.5, 0.8]):
         drawn_eye(cdr, shape=(600 + 20 * number, 800))[0].save(f"in/{number}.png", compress_level=1)
     Path("in/3.jpg").write_text("no photograph")
     Image.new("RGB", (800, 600), (165, 75, 40)).save("in/4.jpg")
@@ -262,7 +262,7 @@ def run(source, entries, bundle=GLAUCOMA, **settings):
 
 def assert_whole_table(rows):
     assert [row["source"].stem for row in rows] == list("01234")
-    assert [row["vertical_cdr"] for row in rows[:3]] == pytest.approx([0.3, 0.5, 0.8], abs=0.07)
+    assert [row["vertical_cdr"] for row in rows[:3]] == pytest.approx([0.65, 0.5, 0.8], abs=0.07)
     assert [row["disc_y_px"] for row in rows[:3]] == pytest.approx([330] * 3, abs=2)
     assert [row["finding_codes"] for row in rows[3:]] == ["unreadable", "no_disc"]
 

@@ -63,7 +63,9 @@ def test_a_mask_saved_again_gives_the_same_measures_and_a_bad_one_fails_alone(ph
     Image.open(a.mask).save(Path("graded", a.mask.name).with_suffix(".tif"))
     Image.new("L", (80, 60)).save(Path("graded", b.mask.name))
     new_a, new_b, _ = eyebundles.measure("run", "out", corrections="graded", progress=False)
-    files = {name: getattr(new_a, name) for name in ("mask", "overlay", "rim_profile", "message", "status")}
+    files = {
+        name: getattr(new_a, name) for name in ("mask", "overlay", "rim_profile", "message", "status", "note_codes")
+    }
     assert new_a == replace(a, outlines="corrected", cdr_asymmetry=None, **files)
     assert (new_b.status, new_b.vertical_cdr) == ("failed", None)
     assert "the corrected mask is 80 x 60" in new_b.message

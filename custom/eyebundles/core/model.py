@@ -58,7 +58,7 @@ class Model[Result: Prediction]:
         self.weights = weights
         self.version = version
         self.network = network
-        self.preprocessing = Compose(steps, lazy=False)
+        self.preprocessing = preprocessing if steps == steps_of(preprocessing) else Compose(steps)
         self.inferer: Any = inferer if isinstance(inferer, FramingInferer) else replace(framing, inferer=inferer)
         if (precision := precision_for(network, self.inferer.precision)) != self.inferer.precision:
             self.inferer = replace(self.inferer, precision=precision)

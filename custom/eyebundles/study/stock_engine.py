@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedEvaluator, default_prepare_batch
 from torch import nn
 
@@ -23,13 +24,10 @@ class StockEngine:
         loader: Any = engine.data_loader
         if world_size() > 1 or loader.collate_fn is not list or loader.drop_last:
             raise InputError("MONAI's evaluator needs one process, and a loader that gives every case in lists")
-        self.state, self.network, self.dataset = engine.state, engine.network, loader.dataset
-        self.inferer = with_amp(engine.inferer, engine.amp or None)
-        self.prepare_batch = images_of if engine.prepare_batch is default_prepare_batch else engine.prepare_batch
+        self.state, self.dataset = engine.state, loader.dataset
         self.case_handlers: list[Callable[[Case], None]] = []
         self.gather = False
-        engine.network.to(engine.state.device)
-        engine.prepare_batch, engine.inferer = lambda cases, *_, **__: (cases, None), self._infer  # type: ignore[assignment]
+        engine.add_event_handler(Events.STARTED, self._take_over)  # it has no network while handlers attach
         engine.add_event_handler(IterationEvents.FORWARD_COMPLETED, self._offer)
         engine.add_event_handler(IterationEvents.MODEL_COMPLETED, self._finish)  # after its postprocessing
 
@@ -38,6 +36,13 @@ class StockEngine:
 
     def stop_workers(self) -> None:
         """It has none."""
+
+    def _take_over(self, engine: Any) -> None:
+        if engine.inferer == self._infer:  # a second run
+            return
+        self.network, self.inferer = engine.network.to(self.state.device), with_amp(engine.inferer, engine.amp or None)
+        self.prepare_batch = images_of if engine.prepare_batch is default_prepare_batch else engine.prepare_batch
+        engine.prepare_batch, engine.inferer = lambda cases, *_, **__: (cases, None), self._infer
 
     def _infer(self, cases: list[Case], network: nn.Module) -> None:
         self.cases = cases
