@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from monai.bundle import ckpt_export
 from torch import nn
 
 from eyebundles import DrusenModel, GlaucomaModel, InputError, export, make_phantom
 from eyebundles.cli import main
-from eyebundles.core.bundle import DRUSEN, GLAUCOMA, run_configs
+from eyebundles.core.bundle import DRUSEN, GLAUCOMA, bundle_root, run_configs
 from eyebundles.core.runtime import default_device, run_network
 from eyebundles.core.weights import Description, described_state
 from eyebundles.fundus.weights import GlaucomaWeights
@@ -202,3 +203,18 @@ def test_without_onnx_runtime_the_extra_is_named(tmp_path, monkeypatch):
         DrusenModel.load(tmp_path / "old.onnx")
     with pytest.raises(InputError, match="the export extra"):
         export(DrusenModel.load(), tmp_path / "new.onnx")
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.* is not supported:FutureWarning")
+@pytest.mark.parametrize(("kind", "shape"), [(GlaucomaModel, (2, 3, 192, 192)), (DrusenModel, (2, 1, 128, 96))])
+def test_the_shipped_networks_compile_as_the_model_zoo_asks(tmp_path, kind, shape):
+    root, images = bundle_root(kind.bundle), torch.rand(shape)
+    files = {
+        "ckpt_file": "models/model.pt",
+        "meta_file": "configs/metadata.json",
+        "config_file": "configs/inference.json",
+    }
+    ckpt_export("network_def", str(tmp_path / "model.ts"), **{key: str(root / name) for key, name in files.items()})
+    with torch.no_grad():
+        expected = kind.load(device="cpu").network.eval()(images)
+        torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(images), expected, rtol=0, atol=1e-3)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
@@ -22,8 +22,9 @@ def standardise(views: Tensor) -> Tensor:
 class CompactNet(nn.Module, ABC):
     """Hervella et al.'s design on an ImageNet encoder. Takes RGB in 0..1."""
 
-    stem: nn.Module  # the encoder's first layers
-    stages: nn.ModuleList  # the rest of an encoder of our own
+    if TYPE_CHECKING:  # the model zoo compiles with TorchScript, which cannot take these annotations
+        stem: nn.Module  # the encoder's first layers
+        stages: nn.ModuleList  # the rest of an encoder of our own
     encoder_name: str  # for `compact_network`
     view_px: int  # the side of the views that it is made for
     disc_diameters: float  # the span of its close-up

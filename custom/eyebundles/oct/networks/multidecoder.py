@@ -19,7 +19,7 @@ def exchange_maps(
 ) -> dict[str, Tensor]:
     """Each decoder's maps, joined by those of the decoders that it listens to."""
     shared = maps if gradient_flow else {name: own.detach() for name, own in maps.items()}
-    return {name: torch.cat([own, *(shared[other] for other in listens_to[name])], 1) for name, own in maps.items()}
+    return {name: torch.cat([own] + [shared[other] for other in listens_to[name]], 1) for name, own in maps.items()}
 
 
 class UpBlock(nn.Module):
@@ -42,6 +42,8 @@ class DrusenNet(nn.Module):
     (batch, 1, rows, columns) in 0..1, of any size, and returns one map of logits for each branch.
     """
 
+    listens_to: dict[str, list[str]]
+
     def __init__(
         self,
         encoder_widths: Sequence[int] = (16, 32, 48, 64, 96),
@@ -50,6 +52,7 @@ class DrusenNet(nn.Module):
         super().__init__()
         if len(decoder_widths) != len(encoder_widths) - 1:
             raise ValueError(f"{len(encoder_widths)} encoder widths need {len(encoder_widths) - 1} decoder widths")
+        self.listens_to = LISTENS_TO
         self.multiple = 2 ** len(encoder_widths)
         self.encoder = nn.ModuleList(
             nn.Sequential(ConvBlock(inputs, outputs, 6 if inputs == 1 else 3, 2), ConvBlock(outputs, outputs))
@@ -78,10 +81,14 @@ class DrusenNet(nn.Module):
             features = stage(features).contiguous(memory_format=torch.channels_last)
             skips.append(features)
 
-        maps = dict.fromkeys(BRANCHES, skips.pop())
-        for level, skip in enumerate(reversed(skips)):
-            inputs = exchange_maps(maps, LISTENS_TO) if level else maps
-            maps = {branch: self.decoders[branch][level](inputs[branch], skip) for branch in BRANCHES}
+        maps = {branch: skips[-1] for branch in self.listens_to}  # noqa: C420  # TorchScript lacks fromkeys
+        for level in range(len(skips) - 1):
+            inputs = exchange_maps(maps, self.listens_to) if level else maps.copy()
+            for branch, decoder in self.decoders.items():
+                # TorchScript takes no variable index.
+                for index, block in enumerate(decoder):
+                    if index == level:
+                        maps[branch] = block(inputs[branch], skips[-2 - level])
         logits = torch.cat([head(maps[branch]) for branch, head in self.heads.items()], 1)
         batch, _, height, width = logits.shape
         cells = logits.reshape(batch, -1, 2, 2, height, width).permute(0, 1, 4, 2, 5, 3)  # pixel_shuffle is slower
