@@ -29,7 +29,8 @@ class ChannelNorm(nn.LayerNorm):
 
     def forward(self, features: Tensor) -> Tensor:
         last = features.permute(0, 2, 3, 1).float()  # with few channels, the bfloat16 kernel takes thrice as long
-        return super().forward(last).to(features.dtype).permute(0, 3, 1, 2)
+        normalised = F.layer_norm(last, self.normalized_shape, self.weight, self.bias, self.eps)
+        return normalised.to(features.dtype).permute(0, 3, 1, 2)
 
 
 def fold_norms(network: nn.Module) -> nn.Module:
