@@ -20,7 +20,7 @@ class ConvBlock(nn.Sequential):
 
 class GeluLinear(nn.Linear):
     def forward(self, features: Tensor) -> Tensor:
-        return F.gelu(super().forward(features))
+        return F.gelu(F.linear(features, self.weight, self.bias))
 
 
 class ChannelNorm(nn.LayerNorm):
