@@ -5,12 +5,14 @@ python3 scripts/bootstrap.py test [pytest options]
 """
 
 import argparse
+import os
 import subprocess
 import sys
 
 from environments import PROJECT_ENVIRONMENT, ROOT, install, program
 
 ENVIRONMENT = PROJECT_ENVIRONMENT.resolve()
+SIDE_BY_SIDE = ("--numprocesses=auto", "--maxprocesses=2", "--dist=loadfile")  # each takes 2 GB
 
 
 def main() -> int:
@@ -22,7 +24,8 @@ def main() -> int:
         install(ENVIRONMENT, "--editable", ".")
         return subprocess.call([python, "-m", "eyebundles", "demo", *arguments.options])
     install(ENVIRONMENT, "--editable", ".[dev]")
-    return subprocess.call([python, "-m", "pytest", *arguments.options], cwd=ROOT)
+    environment = {"OMP_WAIT_POLICY": "passive", **os.environ}  # or the processes' idle threads would starve each other
+    return subprocess.call([python, "-m", "pytest", *SIDE_BY_SIDE, *arguments.options], cwd=ROOT, env=environment)
 
 
 if __name__ == "__main__":
