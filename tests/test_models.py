@@ -40,7 +40,15 @@ def test_a_photograph_in_any_form_gives_the_row_of_a_run(glaucoma, photograph):
     pixels, exif = np.asarray(photograph), Image.Exif()
     exif[0x0112] = 6
     photograph.rotate(90).save("turned.png", exif=exif, compress_level=1)
-    forms = ["a.png", Path("a.png"), photograph, Image.open("turned.png"), pixels, pixels / 255, torch.tensor(pixels)]
+    forms = [
+        "a.png",
+        Path("a.png"),
+        photograph,
+        Image.open("turned.png"),
+        pixels,
+        pixels / 254.99,
+        torch.tensor(pixels),
+    ]
     forms += [pixels.astype(np.uint16) << 4, pixels.astype(float), np.asarray(photograph.convert("RGBA"))]
     results = [glaucoma.predict(form) for form in forms]
     assert sorted(path.name for path in Path().iterdir()) == ["a.png", "turned.png"]
@@ -113,6 +121,9 @@ def test_a_models_settings_hold_for_each_call_unless_it_gives_its_own(phantom):
     model = DrusenModel.load(spacing=list(SPACING), **{"rule#min_height_um": 500})
     scan, other = model.predict(phantom.voxels[:3]), model.predict(phantom.voxels[:3], spacing=(11.5, 3.9, 200))
     assert (scan.bscan_spacing_um, other.bscan_spacing_um, scan.drusen_volume_mm3) == (100, 200, 0)
+    state = torch.get_rng_state()
+    assert DrusenModel.load(batch_size=2).predict(phantom.voxels[0], scan_in_file=2).status == "failed"
+    assert torch.get_rng_state().equal(state)
     with pytest.raises(InputError, match="did you mean spacing"):
         DrusenModel.load(spaceing=3.9)
 
@@ -121,6 +132,7 @@ def test_own_outlines_are_measured_without_the_network(glaucoma, drusen, phantom
     picture, mask = drawn_eye(0.6)
     eye = glaucoma.measure(picture, mask, side="left")
     assert (eye.vertical_cdr, eye.disc_x_px, eye.glaucoma_probability, eye.status) == (61 / 101, 250, None, "ok")
+    assert glaucoma.measure(picture, Image.fromarray(mask), side="left") == eye
     assert glaucoma.measure(picture, mask.T).status == glaucoma.measure(picture, mask * 100).status == "failed"
     scan = drusen.measure(phantom.voxels, phantom.surfaces, spacing=SPACING)
     assert scan.drusen_volume_mm3 == pytest.approx(phantom.drusen_volume_mm3, rel=0.03)

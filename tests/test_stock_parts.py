@@ -10,6 +10,7 @@ import torch
 from monai.data import MetaTensor
 from monai.engines import SupervisedEvaluator
 from monai.networks.nets import UNet
+from monai.transforms import LoadImage, Zoom
 from PIL import Image
 
 from eyebundles import DrusenModel, GlaucomaModel, InputError, make_phantom
@@ -158,6 +159,10 @@ def test_what_is_cropped_from_a_scan_is_not_measured(scan):
         ({PRE: [part("RandFlipd", prob=1)]}, "RandFlipd moves pixels"),
         ({"preprocessing#transforms": [*LOAD, part("Flipd"), "@reader"]}, "must come after"),
         ({POST: [part("Flipd", "pred")]}, "leave Flipd out"),
+        (
+            {"inferer": {"_target_": "SimpleInferer"}, "preprocesing": {"_target_": "Compose"}},
+            "did you mean preprocessing",
+        ),
         ({PRE: [part("Flipd")], POST: [part("Invertd", "pred", transform="@preprocessing")]}, "leave Invertd out"),
     ],
 )
@@ -170,6 +175,9 @@ def test_a_move_that_cannot_be_undone_is_refused(entries, reason):
     "entries",
     [
         {PRE: [part("Flipd"), part("ToTensord", track_meta=False)]},
+        {PRE: [part("Flipd", spatial_axis=-1), part("ToNumpyd"), part("EnsureTyped")]},
+        {PRE: [part("Lambdad", func="$lambda image: image.flip(-1)")]},
+        {PRE: [part("ToNumpyd")]},
         {PRE: [part("ScaleIntensityd", maxv=255)]},
         {POST: [part("ToNumpyd", "pred")]},
     ],
@@ -220,8 +228,10 @@ def test_a_stock_inferer_runs_on_our_views(eye, scan):
     for entries in ({"inferer": {"_target_": "SimpleInferer"}}, sliding(192, 192)):
         found = model(GlaucomaModel, entries).predict(eye.source)
         assert found.measures() == pytest.approx(eye.measures(), abs=1e-3)
-    found = model(GlaucomaModel, sliding(160, 160)).predict(eye.source)
-    assert (found.findings[0].code, found.glaucoma_probability) == ("other_view", None)
+    patches = {"_target_": "PatchInferer", "splitter": {"_target_": "SlidingWindowSplitter", "patch_size": [96, 96]}}
+    for entries in (sliding(160, 160), {"inferer": patches}):
+        found = model(GlaucomaModel, entries).predict(eye.source)
+        assert (found.findings[0].code, found.glaucoma_probability) == ("other_view", None)
     assert_same_scan(model(DrusenModel, {"inferer": {"_target_": "SimpleInferer"}}).predict(scan.source), scan)
     found = model(DrusenModel, sliding(-1, 128)).predict(scan.source)
     assert_same_scan(found, scan, 0.5)
@@ -308,7 +318,7 @@ def test_loader_workers_read_in_other_processes(folder):
     assert pid.name != f"pid-{os.getpid()}"
 
 
-@pytest.mark.parametrize("collate", ["list_data_collate", "pad_list_data_collate"])
+@pytest.mark.parametrize("collate", ["list", "monai.data.list_data_collate", "monai.data.pad_list_data_collate"])
 def test_a_stock_collate_fn_and_prepare_batch_make_the_batch(folder, collate):
     batches = []
 
@@ -316,7 +326,7 @@ def test_a_stock_collate_fn_and_prepare_batch_make_the_batch(folder, collate):
         batches.append(batch["image"])
         return batch["image"].to(device), None
 
-    entries = {"dataloader#collate_fn": f"$monai.data.{collate}"}
+    entries = {"dataloader#collate_fn": f"${collate}"}
     assert_whole_table(run(folder, entries)[0])
     parts = run_configs(GLAUCOMA, "inference", overlay(entries), dataset_dir=folder, output_dir=Path("b"), run=[])
     parts["evaluator#prepare_batch"] = prepare
@@ -349,3 +359,41 @@ def test_monai_runs_an_overlay_that_appends_a_flip(eye):
     (row,) = read_table(Path("out/results.csv"))
     assert (row["status"], row["side"]) == ("ok", "left")
     assert dice(np.asarray(Image.open(Path("out", row["mask"]))) > 0, eye.mask > 0) > 0.98
+
+
+def test_a_turn_a_crop_or_a_filter_that_spoils_the_result_is_not_ok(eye, scan):
+    found = model(GlaucomaModel, {PRE: [part("Rotate90d")]}).predict(eye.source)
+    assert (found.findings[0].code, found.glaucoma_probability) == ("other_view", None)
+    crop = part("SpatialCropd", roi_start=[0, 0], roi_end=[round(eye.disc_y_px + eye.disc_height_px / 3), 999])
+    for steps in ([crop], [crop, part("SpatialPadd", spatial_size=[700, 700])]):
+        assert "disc_cut_off" in [
+            found.code for found in model(GlaucomaModel, {PRE: steps}).predict(eye.source).findings
+        ]
+    found = model(DrusenModel, {POST: [part("GaussianSmoothd", "pred", sigma=[0, 2])]}).predict(scan.source)
+    assert "lines_moved" in [doubt.code for doubt in found.findings]
+    assert_same_scan(
+        model(DrusenModel, {POST: [part("MedianSmoothd", "pred", radius=[0, 2])]}).predict(scan.source), scan, 0.3
+    )
+
+
+def test_what_a_stock_reader_gave_is_taken_only_as_it_was_read(scan):
+    image, loaded = LoadImage(ensure_channel_first=True)(scan.source), DrusenModel.load(precision="float32")
+    assert_same_scan(loaded.predict(image[0]), scan)
+    assert "Zoom has moved" in loaded.predict(Zoom([1, 1.3, 1])(image)[0]).message
+
+
+def test_a_cache_dataset_and_the_stock_prepare_batch_fit(folder):
+    folder.joinpath("3.jpg").unlink()
+    entries = {"dataset#_target_": "CacheDataset", "evaluator#prepare_batch": "$monai.engines.default_prepare_batch"}
+    rows, _ = run(folder, entries | {"evaluator#decollate": True})
+    assert [row["vertical_cdr"] for row in rows[:3]] == pytest.approx([0.65, 0.5, 0.8], abs=0.07)
+
+
+def test_parts_that_would_go_round_the_model_are_refused(folder):
+    with pytest.raises(InputError, match="top-level inferer"):
+        run(folder, {"evaluator#inferer": {"_target_": "SimpleInferer"}})
+    state = GlaucomaModel.load().network.state_dict()
+    torch.save(state | {"classify.2.bias": state["classify.2.bias"] + 1}, "other.pt")
+    loader = {"_target_": "CheckpointLoader", "load_path": "other.pt", "load_dict": {"model": "@network"}}
+    with pytest.raises(InputError, match="changed the network's weights"):
+        run(folder, {"+handlers": [loader]})

@@ -104,7 +104,13 @@ def test_an_own_drusen_network_is_built_from_its_weights_with_its_grid(phantom_l
     run_configs(DRUSEN, "train", dataset_dir=phantom_list, samples_per_epoch=2, **own, **QUICK)
     model = DrusenModel.load("run/model.pt")
     assert (type(model.network).__name__, model.preprocessing.transforms[0].grid.column_um) == ("UNet", 45)
-    assert model.predict(phantom_list / "0.nii").findings[0].code not in ("unexpected_error", "bad_config")
+    odd = make_phantom((2, 225, 384), (11.5, 3.9, 500)).voxels
+    assert model.predict(odd, spacing=(11.5, 3.9, 500)).findings[0].code not in ("unexpected_error", "bad_config")
+    for overlay in ("finetune", "evaluate"):
+        part = run_configs(
+            DRUSEN, "train", overlay, weights=Path("run/model.pt"), run=["@load_weights"]
+        ).get_parsed_content
+        assert (type(part("network")).__name__, part("grid").column_um) == ("UNet", 45)
 
 
 def test_the_papers_networks_train_into_weights_that_say_what_they_are(drawn_list, phantom_list):

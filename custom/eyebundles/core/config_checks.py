@@ -1,5 +1,6 @@
 """Finding the settings that a run would ignore, as `monai.bundle run` takes any name in silence."""
 
+import difflib
 import json
 import logging
 from collections import defaultdict
@@ -13,6 +14,7 @@ from eyebundles.core.settings import unknown_setting
 
 logger = logging.getLogger(__name__)
 
+MISTYPED = 0.9  # a part's likeness to one of the bundle's names
 STAGES = ("initialize", "run", "finalize")
 
 
@@ -28,11 +30,12 @@ def check_settings(bundle: str) -> None:
         used.add(name := waiting.pop())
         waiting |= refers_to.get(name, set()) - used
     for name in config.keys() - used:
-        if name.startswith("_") or _is_part(config[name]) or config[name] in shipped.get(name, ()):
+        if name.startswith("_") or config[name] in shipped.get(name, ()):
             continue
-        if name not in shipped and not any(name in names for names in refers_to.values()):
+        is_free = _is_part(config[name]) and not difflib.get_close_matches(name, shipped, cutoff=MISTYPED)
+        if not (is_free or name in shipped or any(name in names for names in refers_to.values())):
             raise unknown_setting(name, shipped.keys() & config.keys())
-        if not isinstance(config[name], dict):  # a section that the run does not enter
+        if not (_is_part(config[name]) or isinstance(config[name], dict)):  # a section that the run does not enter
             logger.warning("The setting %s has no effect on this run", name)
 
 

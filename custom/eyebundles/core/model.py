@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from io import IOBase
 from itertools import batched
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import torch
+from ignite.engine import Engine, Events
 from monai.inferers import Inferer
 from monai.transforms import Compose
 from torch import nn
@@ -45,6 +48,8 @@ class Model[Result: Prediction]:
         postprocessing: Stage,
         batch_size: int = 1,
     ) -> None:
+        if batch_size < 1:
+            raise InputError(f"batch_size is {batch_size}; use 1 or more")
         check_invertible(steps := steps_of(preprocessing))
         moves = next((number for number, step in enumerate(steps) if moves_pixels(step)), len(steps))
         if not any(isinstance(step, Reader) for step in steps):
@@ -54,7 +59,7 @@ class Model[Result: Prediction]:
         if len(steps) == 1:
             steps = [copy(steps[0])]
             steps[0].in_bytes = True
-        check_postprocessing(steps_of(postprocessing), after_moving=any(map(moves_pixels, steps)))
+        check_postprocessing(steps_of(postprocessing))
         self.weights = weights
         self.version = version
         self.network = network
@@ -89,7 +94,8 @@ class Model[Result: Prediction]:
         """
         settings |= model_settings(weights, device, precision)
         files = map(Path, [overlays] if isinstance(overlays, str | os.PathLike) else overlays)
-        parser = run_configs(cls.bundle, "inference", *files, **settings, run=["@check_settings", "@model"])
+        with torch.random.fork_rng(devices=[]):  # a network starts from random weights
+            parser = run_configs(cls.bundle, "inference", *files, **settings, run=["@check_settings", "@model"])
         return parser.get_parsed_content("model")
 
     @property
@@ -99,6 +105,27 @@ class Model[Result: Prediction]:
     @cached_property
     def folded(self) -> nn.Module:
         return for_inference(self.network)
+
+    def attach(self, engine: Engine) -> None:
+        """As a handler, it stops a run in which another one has loaded weights that `model_version` does not name."""
+        sums = self._sums()
+
+        @engine.on(Events.EPOCH_STARTED)
+        def check_weights() -> None:
+            if self._sums() != sums:
+                raise InputError("a handler has changed the network's weights; give them as the setting weights")
+
+    def _sums(self) -> list[float]:
+        return [float(tensor.cpu().contiguous().nansum()) for tensor in self.network.state_dict().values()]
+
+    def one_or_many(self, images: Any, given: Case) -> Any:
+        """An array of four axes holds many."""
+        is_one = (
+            isinstance(images, str | bytes | IOBase)
+            or not isinstance(images, Iterable)
+            or getattr(images, "ndim", 4) < 4
+        )
+        return self.analyse([images], given)[0] if is_one else self.analyse(images, given)
 
     def analyse(self, images: Iterable[Any], given: Case) -> list[Result]:
         """`given` holds what a list's row could say of each of them."""

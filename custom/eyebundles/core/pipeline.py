@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-from monai.data import MetaTensor
 from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import Tensor, nn
@@ -16,7 +15,7 @@ from eyebundles.core.case import Case, is_pending, recording_failure
 from eyebundles.core.errors import InputError
 from eyebundles.core.runtime import run_network
 from eyebundles.core.settings import check_precision
-from eyebundles.core.tensors import from_bytes
+from eyebundles.core.tensors import as_loaded_image, from_bytes
 
 type Stage = Callable[[Case], Case]
 
@@ -34,11 +33,17 @@ class FramingInferer(Inferer):
     def __post_init__(self) -> None:
         check_precision(self.precision)
 
-    def run(self, views: Tensor, network: nn.Module) -> Tensor:
+    def run(self, views: Tensor, network: nn.Module) -> tuple[Tensor, bool]:
+        """The output, and whether the network saw other windows than the whole views."""
         if self.inferer is None:
-            return run_network(network, views, self.precision)
-        output = self.inferer(views, lambda windows: run_network(network, windows, self.precision))
-        return output.as_subclass(Tensor)
+            return run_network(network, views, self.precision), False
+        sizes = set()
+
+        def run_on(windows: Tensor) -> Tensor:
+            sizes.add(windows.shape[2:])
+            return run_network(network, windows, self.precision)
+
+        return self.inferer(views, run_on).as_subclass(Tensor), sizes != {views.shape[2:]}
 
 
 class Reader(Transform):
@@ -51,7 +56,7 @@ class Reader(Transform):
     in_bytes = False
 
     def as_image(self, pixels: Tensor) -> Tensor:
-        image = MetaTensor(pixels, meta={"original_channel_dim": 0})
+        image = as_loaded_image(pixels)
         return image if self.in_bytes else from_bytes(image)
 
 

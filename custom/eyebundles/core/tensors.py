@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import monai
 import numpy as np
 import torch
 from monai.data import MetaTensor
@@ -19,11 +20,13 @@ INVERTED = (
     *("DivisiblePadd", "SpatialCropd", "CenterSpatialCropd", "CropForegroundd", "ResizeWithPadOrCropd"),
 )
 OVERSHOOT = 0.5  # beyond 0..1, as sharpening or noise may leave, values are clipped
+SAMPLES = 24  # along each axis
+LOST = "preprocessing has dropped the image's MetaTensor or its meta, which says how it was moved"
 CHUNK = 1 << 17  # values that stay in the cache
 
 
 def moves_pixels(transform: object) -> bool:
-    kinds = type(transform).__mro__
+    kinds = (transform if isinstance(transform, type) else type(transform)).__mro__
     return any(kind.__module__.startswith(MOVING_MODULES) or kind.__name__ in MOVING_UTILITIES for kind in kinds)
 
 
@@ -33,10 +36,38 @@ def check_invertible(transforms: Iterable[object]) -> None:
             raise InputError(f"{name} moves pixels in a way that cannot be undone; use {', '.join(INVERTED)}")
 
 
-def check_postprocessing(transforms: Iterable[object], *, after_moving: bool) -> None:
+def check_postprocessing(transforms: Iterable[object]) -> None:
     for transform in transforms:
-        if moves_pixels(transform) or (after_moving and type(transform).__name__ == "Invertd"):
+        if moves_pixels(transform) or type(transform).__name__ == "Invertd":
             raise InputError(f"leave {type(transform).__name__} out: postprocessing undoes each move by itself")
+
+
+def as_array(image: Any) -> np.ndarray:
+    if isinstance(image, Tensor):
+        image = image.as_subclass(Tensor).detach().cpu()
+        return (image.float() if image.is_floating_point() else image).numpy()
+    return np.asarray(image)
+
+
+def as_loaded_image(pixels: Tensor) -> MetaTensor:
+    """It carries a sample of itself, by which `way_back` knows a move that the affine has missed."""
+    return MetaTensor(
+        pixels, meta={"original_channel_dim": 0, "loaded": _sample(pixels), "loaded_size": pixels.numel()}
+    )
+
+
+def _sample(image: Tensor) -> np.ndarray:
+    places = np.ix_(*(np.linspace(0, length - 1, SAMPLES).round().astype(int) for length in image.shape[1:]))
+    return image[0].as_subclass(Tensor).detach().cpu().numpy()[places].astype(np.float32)
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(np.nan_to_num(np.corrcoef(first.ravel(), second.ravel())[0, 1]))
+
+
+def _flips(axes: int) -> list[tuple[int, ...]]:
+    return [flipped for count in range(axes + 1) for flipped in itertools.combinations(range(axes), count)]
 
 
 def from_bytes(image: Tensor) -> Tensor:
@@ -45,6 +76,8 @@ def from_bytes(image: Tensor) -> Tensor:
 
 def to_bytes(image: Tensor) -> Tensor:
     """The networks know 8-bit images, which also resize several times faster. The layout in memory is kept."""
+    if not isinstance(image, Tensor):
+        raise InputError(LOST, code="bad_config")
     if (image := image.as_subclass(Tensor)).dtype == torch.uint8:
         return image
     order = image.dim_order()
@@ -62,11 +95,20 @@ def to_bytes(image: Tensor) -> Tensor:
 
 def way_back(image: Tensor) -> np.ndarray:
     """The affine from the indices of a preprocessed image to those that it had when it was loaded."""
-    if not isinstance(image, MetaTensor):
-        reason = "preprocessing has dropped the image's MetaTensor, which says how it was moved"
-        raise InputError(reason, code="bad_config")
+    if not isinstance(image, MetaTensor) or "loaded" not in image.meta:
+        raise InputError(LOST, code="bad_config")
     axes = [*range(image.ndim - 1), -1]
-    return image.affine.numpy()[np.ix_(axes, axes)]
+    back = image.affine.numpy()[np.ix_(axes, axes)]
+    if (
+        image.is_floating_point()
+        and image.numel() == image.meta["loaded_size"]
+        and np.array_equal(back, np.eye(len(back)))
+    ):
+        sample, loaded = _sample(image), as_array(image.meta["loaded"])
+        same, *flipped = (1 - abs(_likeness(np.flip(sample, axes), loaded)) for axes in _flips(sample.ndim))
+        if same > 3 * min(flipped) + 0.01:
+            raise InputError("preprocessing has flipped the image, and not its affine; use Flipd", code="bad_config")
+    return back
 
 
 def check_unmoved(image: Tensor, shape: Sequence[int]) -> None:
@@ -82,14 +124,15 @@ def is_from_stock_reader(image: object) -> bool:
 
 def aligned(image: Any, reference: np.ndarray) -> np.ndarray:
     """A stock reader's image, with its axes as our reader has them. MONAI's swap them, and ignore EXIF rotation."""
-    values, plain = np.asarray(image).squeeze(), reference.squeeze()
+    for name in (operation["class"] for operation in image.applied_operations):
+        if moves_pixels(getattr(monai.transforms, name, object)):
+            raise InputError(f"{name} has moved the image since it was read; give it as read, or as a plain array")
+    values, plain = as_array(image).squeeze(), reference.squeeze()
     sample = tuple(slice(None, None, max(1, length // 64)) for length in plain.shape)
     turned = [values.transpose(order) for order in itertools.permutations(range(values.ndim))]
     turned = [part[..., :3] if plain.shape[-1] == 3 else part for part in turned]  # without alpha
-    flips = [axes for count in range(3) for axes in itertools.combinations(range(2), count)]
+    flips = _flips(2) if plain.ndim == 2 or plain.shape[-1] == 3 else [()]  # only pictures have an EXIF rotation
     candidates = [np.flip(part, axes) for part in turned if part.shape == plain.shape for axes in flips]
     if not candidates:
-        raise InputError(f"the stock reader gives the shape {values.shape}, and ours {plain.shape}", code="bad_config")
-    with np.errstate(invalid="ignore", divide="ignore"):
-        likeness = [np.corrcoef(part[sample].ravel(), plain[sample].ravel())[0, 1] for part in candidates]
-    return candidates[np.argmax(np.nan_to_num(likeness))].reshape(reference.shape)
+        raise InputError(f"its shape, {values.shape}, is not its file's, {plain.shape}; give a plain array")
+    return max(candidates, key=lambda part: _likeness(part[sample], plain[sample])).reshape(reference.shape)

@@ -15,6 +15,7 @@ from eyebundles.core.correction import Correction
 from eyebundles.core.model import Model, case_of
 from eyebundles.core.pipeline import loaded
 from eyebundles.core.settings import PathLike
+from eyebundles.core.tensors import as_array
 from eyebundles.fundus.inference.corrections import measure_correction
 from eyebundles.fundus.io.masks import checked_mask, read_mask
 from eyebundles.fundus.types import GlaucomaPrediction
@@ -55,12 +56,10 @@ class GlaucomaModel(Model[GlaucomaPrediction]):
         >>> [eye.findings[0].code for eye in GlaucomaModel.load().predict([np.zeros((300, 300, 3)), "missing.jpg"])]
         ['not_a_photograph', 'unreadable']
         """
-        is_one = isinstance(photographs, str | os.PathLike | Image.Image) or getattr(photographs, "ndim", 4) < 4
-        results = self.analyse([photographs] if is_one else photographs, _given(side))
-        return results[0] if is_one else results
+        return self.one_or_many(photographs, _given(side))
 
     def measure(
-        self, photograph: AnyPhotograph, mask: PathLike | np.ndarray, /, *, side: str | None = None
+        self, photograph: AnyPhotograph, mask: AnyPhotograph, /, *, side: str | None = None
     ) -> GlaucomaPrediction:
         """The measures of your own mask. The network does not run, so there is no probability.
 
@@ -79,7 +78,8 @@ class GlaucomaModel(Model[GlaucomaPrediction]):
         if "failure" not in case:
             with recording_failure(case):
                 shape = case["input"].frame.shape
-                labels = checked_mask(mask, shape) if isinstance(mask, np.ndarray) else read_mask(Path(mask), shape)
+                is_file = isinstance(mask, str | os.PathLike)
+                labels = read_mask(Path(str(mask)), shape) if is_file else checked_mask(as_array(mask).squeeze(), shape)
                 case["result"] = measure_correction(case["input"], labels, case.get("side"), Correction())
         return self.result_of(case)
 

@@ -1,6 +1,5 @@
 """The drusen model."""
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict, Unpack, overload
 
@@ -69,9 +68,7 @@ class DrusenModel(Model[DrusenPrediction]):
         >>> [scan.bscans for scan in DrusenModel.load().predict(bscans, spacing=(11.5, 3.9))]
         [1, 1]
         """
-        is_one = isinstance(scans, str | os.PathLike | Image.Image) or getattr(scans, "ndim", 4) < 4
-        results = self.analyse([scans] if is_one else scans, _given(**given))
-        return results[0] if is_one else results
+        return self.one_or_many(scans, _given(**given))
 
     def measure(self, scan: AnyScan, surfaces: Surfaces, /, **given: Unpack[Given]) -> DrusenPrediction:
         """The measures of your own lines, by the model's drusen rule. The network does not run.

@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from eyebundles.core.bundle import DRUSEN
+from eyebundles.core.errors import InputError
 from eyebundles.core.parser import network_spec
 from eyebundles.core.pipeline import FramingInferer
 from eyebundles.core.weights import Description, State, Weights
@@ -44,8 +45,8 @@ class DrusenWeights(Weights):
             return Description(DRUSEN, {"_target_": "multidecoder", **widths}, SPECTRALIS)
         return Description(DRUSEN, None, SPECTRALIS)
 
-    def grid(self, **changes: float) -> Grid:
-        grid = self.setting("grid") | changes
+    def grid(self, **changes: float | None) -> Grid:
+        grid = self.setting("grid") | {name: value for name, value in changes.items() if value is not None}
         return FixedGrid(**grid) if "rows" in grid else Grid(**grid)
 
     def inferer(self, **options: Any) -> FramingInferer:
@@ -61,3 +62,11 @@ def describe(network: nn.Module, grid: Grid, rule: DrusenRule) -> Description:
     if isinstance(network, PaperNet):
         settings |= {"design": network.design_name, "outer_rpe_offset_um": rule.outer_rpe_offset_um}
     return Description(DRUSEN, network_spec(network, DrusenWeights.architectures), settings)
+
+
+def starting_network(weights: DrusenWeights, **widths: list[int] | None) -> nn.Module:
+    """Untrained, of the kind that the weights hold, unless its widths are given."""
+    if "design" in weights.description.settings:
+        raise InputError("these are weights of the paper's network; add paper/recipe.json to the configs", weights.path)
+    given = {name: value for name, value in widths.items() if value is not None}
+    return weights.build({"_target_": "multidecoder", **given}) if given else weights.network()

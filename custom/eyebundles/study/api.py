@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
+
 from eyebundles.core.bundle import DRUSEN, GLAUCOMA, run_configs
 from eyebundles.core.errors import InputError
 from eyebundles.core.findings import Status
@@ -169,4 +171,5 @@ def _infer(
 ) -> list[dict[str, Any]]:
     settings |= model_settings(weights, device, settings["precision"])
     settings |= {"dataset_dir": _paths(paths), "output_dir": _paths(output)[0]}
-    return run_configs(bundle, "inference", **settings).get_parsed_content("results").rows
+    with torch.random.fork_rng(devices=[]):  # a network starts from random weights
+        return run_configs(bundle, "inference", **settings).get_parsed_content("results").rows

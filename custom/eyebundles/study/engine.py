@@ -8,8 +8,9 @@ from typing import Any, cast
 
 import torch
 from ignite.engine import Events
-from monai.data import DataLoader, Dataset
+from monai.data import DataLoader, Dataset, list_data_collate
 from monai.engines import IterationEvents, SupervisedEvaluator, default_prepare_batch
+from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from eyebundles.core.case import Case
@@ -18,7 +19,7 @@ from eyebundles.core.errors import InputError
 from eyebundles.core.fused import for_inference
 from eyebundles.core.memory import keeping_freed_memory
 from eyebundles.core.model import workers_for
-from eyebundles.core.pipeline import Stage, finished, inferred, loaded, steps_of
+from eyebundles.core.pipeline import FramingInferer, Stage, finished, inferred, loaded, steps_of
 from eyebundles.core.runtime import checked_device, device_of
 from eyebundles.core.tensors import from_bytes
 from eyebundles.core.threads import map_in_threads
@@ -50,6 +51,7 @@ def inputs_for(
     """What the inferer gets. Each case keeps its own, as that records how it was moved."""
     if collate is list and prepare is images_of:
         return [case["image"] for case in cases]
+    collate = list_data_collate if collate is list else collate  # a stock prepare_batch takes MONAI's kind of batch
     inputs = list(prepare(collate([{"image": from_bytes(case["image"])} for case in cases]), device, False)[0])
     if len(inputs) != len(cases):
         raise InputError("collate_fn and prepare_batch must give one image for each input", code="bad_config")
@@ -60,6 +62,8 @@ def inputs_for(
 
 def with_amp(inferer: Any, amp: bool | None) -> Any:
     """MONAI's switch chooses between our precisions."""
+    if isinstance(inferer, Inferer) and not isinstance(inferer, FramingInferer):
+        raise InputError(f"{type(inferer).__name__} would not frame the images; give it as the top-level inferer")
     if amp is None or inferer is None:
         return inferer
     if inferer.precision not in ("auto", precision := "bfloat16" if amp else "float32"):
@@ -87,9 +91,12 @@ class CaseEvaluator(SupervisedEvaluator):
         postprocessing: Stage,
         prepare_batch: Callable[..., Any] = images_of,
         amp: bool | None = None,
+        decollate: bool = True,
         workers: int | None = None,
         **kwargs: Any,
     ) -> None:
+        if not decollate:
+            raise InputError("decollate is False, and postprocessing takes one case at a time")
         self.loader, self.dataset = val_data_loader, cast(Dataset, val_data_loader.dataset)
         self.workers = workers or workers_for(val_data_loader.batch_size or 1)
         self.gather = True
@@ -128,7 +135,7 @@ class CaseEvaluator(SupervisedEvaluator):
         batches = from_first_rank(list(self.loader.batch_sampler or ()))
         if sorted(index for batch in batches for index in batch) != list(range(len(self.dataset))):
             raise InputError("the loader must give each input once; leave out drop_last and any sampler")
-        loaders = self._loaders(batches := own_share(batches))
+        loaders = zip(batches := own_share(batches), self._loaders(batches), strict=True)
         finish = partial(self._finish_batch, stopped=self.stopped)
         self.results = map_in_threads(finish, loaders, min(self.workers, len(batches)))
 
@@ -148,7 +155,7 @@ class CaseEvaluator(SupervisedEvaluator):
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return self.state.output
 
-    def _finish_batch(self, load: Callable[[], list[Case]], stopped: threading.Event) -> list[Case]:
+    def _finish_batch(self, batch: tuple[list[int], Callable[[], list[Case]]], stopped: threading.Event) -> list[Case]:
         def finish(case: Case) -> Case:
             case = finished(case, self.postprocessing)
             for handler in () if stopped.is_set() else self.case_handlers:
@@ -159,7 +166,8 @@ class CaseEvaluator(SupervisedEvaluator):
             inputs: Any = inputs_for(cases, self.loader.collate_fn, self.prepare_batch, self.state.device)
             return self.inferer(inputs, self.folded)
 
-        cases = load()
+        (indices, load), listed = batch, getattr(self.dataset, "data", self.dataset)
+        cases = [listed[index] | case for index, case in zip(indices, load(), strict=True)]  # a cache may be older
         if self.network is not None:
             inferred(cases, infer)
         return list(map_in_threads(finish, cases, len(cases)))

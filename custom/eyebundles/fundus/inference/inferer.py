@@ -24,20 +24,14 @@ MAX_CLOSE_UPS = 3
 class LookInferer(FramingInferer):
     """What the shipped way of looking and the paper's share."""
 
-    def outputs(self, views: Tensor, network: nn.Module) -> Tensor:
-        """The regions alone, where the network has seen only windows."""
-        output = self.run(views, network)
+    def outputs(self, views: Tensor, network: nn.Module) -> tuple[Tensor, tuple[Finding, ...]]:
+        """The regions alone, if the network saw other views than those that it was trained and calibrated on."""
+        output, is_windowed = self.run(views, network)
         if output.shape[1] not in (3, 4, 5) or output.shape[2:] != views.shape[2:]:
             reason = f"the network gives {tuple(output.shape[1:])}; it needs 3 to 5 channels, of its input's size"
             raise InputError(reason, code="bad_config")
-        return output[:, :3] if self.findings(views.shape[-1]) else output
-
-    def findings(self, view_px: int) -> tuple[Finding, ...]:
-        """A sliding window shows the network other views than those that it was trained and calibrated on."""
-        window = getattr(self.inferer, "roi_size", view_px)
-        if {*(window if isinstance(window, Sequence) else [window])} <= {view_px, -1, None}:
-            return ()
-        return (doubt("other_view", f"the network was made for views of {view_px} px, not windows of {window}"),)
+        windows = doubt("other_view", f"the network was made for views of {views.shape[-1]} px, and saw other windows")
+        return (output[:, :3].cpu(), (windows,)) if is_windowed else (output.cpu(), ())
 
 
 @dataclass
@@ -63,11 +57,11 @@ class TwoLookInferer(LookInferer):
             if not targets:
                 break
             squares = [Square.around(row, column, size * self.disc_diameters) for row, column, size in targets.values()]
-            outputs = self._look([images[index] for index in targets], squares, network, self.mirror)
+            outputs, findings = self._look([images[index] for index in targets], squares, network, self.mirror)
             for index, square, output in zip(targets, squares, outputs.split(1), strict=True):
                 regions, glaucoma, right_eye = split_output(output)
                 side = None if right_eye is None else right_eye.item()
-                look = Look(square, regions[0], glaucoma.item(), side, calibration, self.findings(self.view_px))
+                look = Look(square, regions[0], glaucoma.item(), side, calibration, findings)
                 close_up = close_up_of(look, sightings[index], targets[index])
                 # Each retake of a "disc" that outgrows the image would multiply the view, and its memory.
                 close_ups[index] = close_up if close_up and close_up.disc.diameter < max(images[index].shape) else None
@@ -77,13 +71,16 @@ class TwoLookInferer(LookInferer):
     def locate(self, images: Sequence[Tensor], network: nn.Module) -> list[Sighting | None]:
         """In 8-bit images."""
         squares = [Square.holding(image) for image in images]
-        regions = split_output(self._look(images, squares, network, mirror=False)).regions
+        regions = split_output(self._look(images, squares, network, mirror=False)[0]).regions
         return list(map(sighting_of, 1 - regions.softmax(1)[:, 0].numpy(), squares, strict=True))
 
-    def _look(self, images: Sequence[Tensor], squares: Sequence[Square], network: nn.Module, mirror: bool) -> Tensor:
+    def _look(
+        self, images: Sequence[Tensor], squares: Sequence[Square], network: nn.Module, mirror: bool
+    ) -> tuple[Tensor, tuple[Finding, ...]]:
         views = torch.stack([cut_bytes(*pair, self.view_px) for pair in zip(images, squares, strict=True)])
         views = to_device(views.contiguous(), device_of(network)).float().div_(255)
         if not mirror:
-            return self.outputs(views, network).cpu()
-        output, mirrored = self.outputs(torch.cat([views, views.flip(-1)]), network).chunk(2)
-        return ((output + mirror_output(mirrored)) / 2).cpu()
+            return self.outputs(views, network)
+        both, findings = self.outputs(torch.cat([views, views.flip(-1)]), network)
+        output, mirrored = both.chunk(2)
+        return (output + mirror_output(mirrored)) / 2, findings

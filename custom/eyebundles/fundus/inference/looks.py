@@ -11,11 +11,13 @@ from monai.data import MetaTensor
 from torch import Tensor
 
 from eyebundles.core.errors import InputError
+from eyebundles.core.findings import doubt
 from eyebundles.fundus.inference.views import Circle, Square
 from eyebundles.fundus.measures.regions import strongest_region
 from eyebundles.fundus.types import CloseUp, Look, Sighting
 
 FAINTEST_PEAK = 0.05
+MAX_TURN, MAX_STRETCH = 0.4, 1.2  # in radians, and of one axis over the other; training seldom goes further
 SURE_LOGIT = 8  # for a label, which comes without a probability
 
 
@@ -93,11 +95,14 @@ def as_loaded(look: Look, logits: Tensor, back: np.ndarray) -> tuple[Look, Tenso
     own, logits = (
         resampled(maps, look.square, square, maps.shape[-1], np.linalg.inv(back)) for maps in (look.logits, logits)
     )
+    stretches = np.linalg.svdvals(back[:2, :2])
     down, across = back[:2, 1]  # where the view's right lies in the photograph
-    right_eye = (
-        None if look.right_eye_logit is None or abs(down) > abs(across) else look.right_eye_logit * np.sign(across)
-    )
-    moved = close_up_of(replace(look, square=square, logits=own, right_eye_logit=right_eye), look.sighting, look.disc)
+    right_eye = None if look.right_eye_logit is None else look.right_eye_logit * np.sign(across)
+    look = replace(look, square=square, logits=own, right_eye_logit=right_eye)
+    if math.atan2(abs(down), abs(across)) > MAX_TURN or stretches[0] > MAX_STRETCH * stretches[1]:
+        turned = doubt("other_view", "preprocessing has turned or stretched the disc more than training does")
+        look = replace(look, glaucoma_logit=math.nan, right_eye_logit=None, findings=(*look.findings, turned))
+    moved = close_up_of(look, look.sighting, look.disc)
     if moved is None:
         raise InputError("no optic disc found", code="no_disc")
     return replace(moved, misfit=look.misfit), logits

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from eyebundles.core.errors import InputError, reading
 from eyebundles.core.findings import Finding, doubt
-from eyebundles.core.tensors import aligned, is_from_stock_reader
+from eyebundles.core.tensors import OVERSHOOT, aligned, as_array, is_from_stock_reader
 from eyebundles.fundus.io.field import darken_margins, find_field
 from eyebundles.fundus.types import Frame, Photograph
 from eyebundles.io import dicom
@@ -45,7 +45,7 @@ def read_photograph(image: Any, working_side_px: int) -> Photograph:
     elif isinstance(image, str | os.PathLike):
         decoded = _read_file(Path(image), working_side_px)
     else:
-        picture = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else _picture(np.asarray(image))
+        picture = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else _picture(as_array(image))
         check_size(*picture.size)
         decoded = _reduce(picture, working_side_px)._replace(device=_camera(picture))
     with reading(image if isinstance(image, str | os.PathLike) else None):
@@ -69,9 +69,12 @@ def _picture(pixels: np.ndarray) -> Image.Image:
         raise InputError(reason, code="not_a_photograph")
     if pixels.dtype == np.uint8:
         return Image.fromarray(pixels)
-    if not (pixels.min() >= 0 and pixels.max() < 2**16):
+    is_share = pixels.dtype.kind == "f" and pixels.max() <= 1 + OVERSHOOT
+    if not (pixels.min() >= -OVERSHOOT and pixels.max() < 2**16):
         raise InputError(f"the array runs from {pixels.min():.3g} to {pixels.max():.3g}; give 0 to 1, or 0 to 255")
-    return in_8_bits(np.rint(pixels * (255.0 if pixels.max() <= 1 else 1.0)).astype(np.uint16))
+    if is_share or (pixels.dtype.kind == "f" and pixels.max() < 255 * (1 + OVERSHOOT)):
+        pixels = (pixels * (255.0 if is_share else 1.0)).clip(0, 255)
+    return in_8_bits(np.rint(pixels).astype(np.uint16))
 
 
 def _camera(image: Image.Image) -> str | None:

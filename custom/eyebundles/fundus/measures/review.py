@@ -17,6 +17,8 @@ from eyebundles.fundus.measures.regions import bounding_box, dilated, eroded
 from eyebundles.fundus.types import CloseUp, Photograph
 
 MIN_DISC_PX = 45
+MAX_CUT_SHARE = 0.03
+CUT_OFF = doubt("disc_cut_off", "the disc is cut off by the edge of the field")
 MAX_MISFIT = 0.12  # about what training misplaces and mis-sizes a close-up by
 OF_THE_OUTLINE = ("disc_place_uncertain", "disc_outline_uncertain", "no_cup", "other_view")  # a grader settles these
 
@@ -85,7 +87,7 @@ def review_disc(photograph: Photograph, close_up: CloseUp, cdr: float | None) ->
         doubt("field_elongated", "the field is too elongated for one eye"): is_long,
         doubt("on_its_side", "the photograph may lie on its side"): is_aside,
         doubt("disc_outline_uncertain", "the disc's outline is uncertain"): vague,
-        doubt("disc_cut_off", "the disc is cut off by the edge of the field"): signs.cut_share > 0.03,
+        CUT_OFF: signs.cut_share > MAX_CUT_SHARE,
         doubt("disc_overexposed", "the disc is overexposed"): signs.burnt_share > 0.55,
         doubt("few_colours", "the disc has too few colours, as in a palette image"): is_flat,
         doubt("disc_blurred", "the disc is blurred"): signs.detail < 0.008,

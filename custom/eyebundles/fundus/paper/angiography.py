@@ -48,7 +48,7 @@ class AngiogramInferer(WholeInferer):
     """Gives the predicted angiogram of each whole view."""
 
     def pred(self, view: Tensor, square: Square, network: nn.Module) -> Tensor:
-        return self.run(view, network).cpu()
+        return self.run(view, network)[0].cpu()
 
 
 class AngiogramSimilarity(CaseMetric):

@@ -38,8 +38,9 @@ class WholeInferer(LookInferer):
         return [self.pred(whole_view(image, self.retina_px)[None], Square.holding(image), network) for image in images]
 
     def pred(self, view: Tensor, square: Square, network: nn.Module) -> Tensor:
-        regions, glaucoma, _ = split_output(self.outputs(view, network).cpu())
-        look = Look(square, regions[0].contiguous(), glaucoma.item(), findings=self.findings(view.shape[-1]))
+        output, findings = self.outputs(view, network)
+        regions, glaucoma, _ = split_output(output)
+        look = Look(square, regions[0].contiguous(), glaucoma.item(), findings=findings)
         return as_pred(self.kept(look))
 
     def kept(self, look: Look) -> Look | None:

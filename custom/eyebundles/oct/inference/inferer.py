@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eyebundles.core.errors import InputError
 from eyebundles.core.pipeline import FramingInferer
 from eyebundles.core.runtime import device_of, to_device
-from eyebundles.core.tensors import to_bytes
+from eyebundles.core.tensors import LOST, to_bytes
 from eyebundles.core.threads import map_in_threads
+from eyebundles.oct.inference.grid import COLUMN_STEP
 from eyebundles.oct.inference.lines import SoftmaxLines
 from eyebundles.oct.inference.surfaces import SURFACE_NAMES, extract_rows, fluid_rows
 
@@ -25,6 +28,7 @@ class BScanInferer(FramingInferer):
     MONAI's `SliceInferer` would keep every logit of the volume, and cannot return one value per column.
     """
 
+    stride: ClassVar[int] = 1  # B-scans are padded with black to a multiple of it
     bscans_per_batch: int | None = field(default=None, kw_only=True)  # by default, as suits the device and their size
 
     def reduced(self, logits: Tensor) -> Tensor:
@@ -32,11 +36,15 @@ class BScanInferer(FramingInferer):
         return logits
 
     def maps(self, scan: Tensor, network: nn.Module) -> Tensor:
+        if not isinstance(scan, Tensor):
+            raise InputError(LOST, code="bad_config")
         device, bscans = device_of(network), scan.as_subclass(Tensor).transpose(0, 1)
 
         @torch.inference_mode()
         def reduce(some: Tensor) -> Tensor:
-            return self.reduced(self.run(to_device(to_bytes(some), device).float().div_(255), network))
+            rows, columns = some.shape[2:]
+            padded = F.pad(to_device(to_bytes(some), device), (0, -columns % self.stride, 0, -rows % self.stride))
+            return self.reduced(self.run(padded.float().div_(255), network)[0][..., :rows, :columns])
 
         on_cpu = device.type == "cpu"
         pixels = PIXELS_PER_BATCH if on_cpu else PIXELS_PER_GPU_BATCH
@@ -46,6 +54,8 @@ class BScanInferer(FramingInferer):
 
 class SurfaceInferer(BScanInferer):
     """For a network with a softmax down each column. Each `pred` is the rows of three lines."""
+
+    stride = COLUMN_STEP
 
     def __call__(self, inputs: Sequence[Tensor], network: nn.Module) -> list[Tensor]:  # type: ignore[override]
         scans = (self.maps(scan, network).transpose(0, 1).contiguous().numpy() for scan in inputs)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from eyebundles.core.errors import InputError
 from eyebundles.core.findings import doubt
-from eyebundles.core.tensors import aligned, is_from_stock_reader
+from eyebundles.core.tensors import aligned, as_array, is_from_stock_reader
 from eyebundles.oct.io.brightness import on_display_scale
 from eyebundles.oct.io.continuity import continuity_doubts
 from eyebundles.oct.io.formats.pictures import grey
@@ -33,6 +33,8 @@ def open_scan(image: Any, number: int | None, spacing: Mapping[str, float]) -> S
         voxels, layout = read_scan(files or Path(image), number)
     else:
         voxels, layout = _from_memory(image)
+    if number not in (None, 1) and not isinstance(image, str | os.PathLike):
+        raise InputError(f"scan_in_file is {number}, and this is one scan")
     layout = layout.with_given(spacing)
     if layout.device is None:  # a device's own file keeps its scans apart
         names = [path.name for path in files] if len(files) > 1 else [f"B-scan {n + 1}" for n in range(len(voxels))]
@@ -41,7 +43,7 @@ def open_scan(image: Any, number: int | None, spacing: Mapping[str, float]) -> S
 
 
 def _from_memory(image: Any) -> tuple[np.ndarray, Layout]:
-    voxels = grey(image) if isinstance(image, Image.Image) else np.asarray(image)
+    voxels = grey(image) if isinstance(image, Image.Image) else as_array(image)
     if voxels.ndim not in (2, 3) or voxels.dtype.kind not in "uif":
         raise InputError(f"an array needs (B-scans, rows, A-scans) or (rows, A-scans) numbers, and has {voxels.shape}")
     voxels = voxels if voxels.ndim == 3 else voxels[None]

@@ -120,7 +120,7 @@ class EdgeLines(Lines):
         seen = np.where(self.signs > 0, self.rows, np.nan)
         lines = np.stack(list(vars(edge_surfaces(seen, rows, layout, self.learnt_offset_um / row_um)).values()))
         text = "this network draws the RPE's inner edge, so its drusen measures are not those of the other networks"
-        findings = (doubt("other_rpe_line", text),) * ("ilm" in self.design.regions)
+        findings = self.findings + (doubt("other_rpe_line", text),) * ("ilm" in self.design.regions)
         surfaces = ordered_surfaces(lines, np.isfinite(lines), layout.shape[1])
         return Outline(surfaces, findings, has_lines="bm" in self.design.regions)
 
