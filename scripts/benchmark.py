@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 from benchmarks.inference import Bench, report_inference, report_memory, report_start_up
 from benchmarks.label import report_label
+from benchmarks.models import report_models
 from benchmarks.processes import decode_ms
 from benchmarks.samples import Sample, labelled_list, photograph_samples, scan_samples
 from benchmarks.training import report_papers, report_shipped
@@ -22,7 +23,7 @@ from correct_labels import write_lists
 from eyebundles.core.memory import claim_process
 from eyebundles.core.runtime import default_device, used_precision
 
-PARTS = ("inference", "start-up", "label", "papers", "shipped", "memory")
+PARTS = ("inference", "models", "start-up", "label", "papers", "shipped", "memory")
 
 
 def shipped_lists(data: Path | None, samples: list[Sample], work: Path) -> dict[str, tuple[Path, list[str]]]:
@@ -59,6 +60,7 @@ def main() -> None:
         sizes = [each[size] for size in ("small", "usual", "tenfold") for each in (photographs, scans)]
         parts = {
             "inference": lambda: report_inference(bench, (photographs, scans)),
+            "models": lambda: report_models(sizes[:4], bench.yardstick, options.device, work),
             "start-up": lambda: report_start_up(bench, usual[0]),
             "label": lambda: report_label(sizes, work),
             "papers": lambda: report_papers(usual, options.device, scale, work),
