@@ -10,7 +10,7 @@ from eyebundles.core.bundle import DRUSEN
 from eyebundles.core.errors import InputError
 from eyebundles.core.parser import network_spec
 from eyebundles.core.pipeline import FramingInferer
-from eyebundles.core.weights import Description, State, Weights
+from eyebundles.core.weights import Description, State, Weights, read_state
 from eyebundles.oct.inference.grid import Grid
 from eyebundles.oct.inference.inferer import SurfaceInferer
 from eyebundles.oct.measures.drusen import DrusenRule
@@ -66,6 +66,8 @@ def describe(network: nn.Module, grid: Grid, rule: DrusenRule) -> Description:
 
 def starting_network(weights: DrusenWeights, **widths: list[int] | None) -> nn.Module:
     """Untrained, of the kind that the weights hold, unless its widths are given."""
+    if weights.exported:
+        read_state(weights.path)  # which says why an export cannot be trained
     if "design" in weights.description.settings:
         raise InputError("these are weights of the paper's network; add paper/recipe.json to the configs", weights.path)
     given = {name: value for name, value in widths.items() if value is not None}
