@@ -5,12 +5,13 @@ import tempfile
 import timeit
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import eyebundles
 from benchmarks.processes import decode_ms, print_head, print_row
 from benchmarks.samples import Sample
 
-MODELS = {"glaucoma": eyebundles.GlaucomaModel, "drusen": eyebundles.DrusenModel}
+MODELS: dict[str, Any] = {"glaucoma": eyebundles.GlaucomaModel, "drusen": eyebundles.DrusenModel}
 
 
 def report_models(samples: Iterable[Sample], yardstick: Sequence[Path], device: str, work: Path) -> None:
