@@ -111,10 +111,15 @@ def way_back(image: Tensor) -> np.ndarray:
     return back
 
 
+def is_moved(image: Tensor, loaded_shape: Sequence[int]) -> bool:
+    """A crop from the first pixel changes only the shape."""
+    back = way_back(image)
+    return tuple(image.shape) != tuple(loaded_shape) or not np.array_equal(back, np.eye(len(back)))
+
+
 def check_unmoved(image: Tensor, shape: Sequence[int]) -> None:
     """Before labels join an image: its own labels would not have moved with it."""
-    back = way_back(image)
-    if tuple(image.shape) != tuple(shape) or not np.array_equal(back, np.eye(len(back))):
+    if is_moved(image, shape):
         raise InputError("a transform has moved the pixels of a training image away from its labels")
 
 

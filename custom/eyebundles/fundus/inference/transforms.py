@@ -8,7 +8,7 @@ import torch
 from eyebundles.core.case import Case
 from eyebundles.core.errors import InputError
 from eyebundles.core.pipeline import Reader, Step
-from eyebundles.core.tensors import to_bytes, way_back
+from eyebundles.core.tensors import is_moved, to_bytes, way_back
 from eyebundles.fundus.inference.looks import as_loaded, as_logits, look_of
 from eyebundles.fundus.inference.masks import draw_mask
 from eyebundles.fundus.io.masks import checked_mask
@@ -45,15 +45,13 @@ class DrawMaskd(Step):
             raise InputError("no optic disc found", code="no_disc")
         if not look.segments:
             return {"outline": look, "mask": None}
-        back = way_back(image := data["image"])
-        is_moved = image.shape != data["input"].pixels.shape or not np.array_equal(back, np.eye(3))
         if (
-            is_moved
+            is_moved(image := data["image"], data["input"].pixels.shape)
             and isinstance(look, CloseUp)
             and DiscSigns.of(to_bytes(image).cpu(), look).cut_share > MAX_CUT_SHARE
         ):
             look = replace(look, findings=(*look.findings, CUT_OFF))  # the review sees the photograph before any crop
-        look, logits = as_loaded(look, as_logits(data["pred"]), back)
+        look, logits = as_loaded(look, as_logits(data["pred"]), way_back(image))
         return {"outline": look, "mask": torch.from_numpy(draw_mask(logits, look.square, data["input"].frame))[None]}
 
 
